@@ -1,0 +1,3 @@
+from torquewatch.cli import main
+
+main()

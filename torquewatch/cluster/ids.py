@@ -1,0 +1,38 @@
+"""Job ids: `12.head`, the array member `12[3].head` and the array parent `12[].head`."""
+
+import re
+
+ID_PATTERN = r"[0-9]{1,20}(?:\[[0-9]{0,10}\])?(?:\.[A-Za-z0-9_][A-Za-z0-9_.-]{0,254})?"
+_JOB_ID = re.compile(ID_PATTERN)
+
+
+def is_job_id(text: str) -> bool:
+    return _JOB_ID.fullmatch(text) is not None
+
+
+def short_id(job_id: str) -> str:
+    """The id without its server, which is how schedulers and dependencies agree on it."""
+    return job_id.partition(".")[0]
+
+
+def is_parent(job_id: str) -> bool:
+    return "[]" in job_id
+
+
+def is_member(job_id: str) -> bool:
+    return "[" in job_id and "[]" not in job_id
+
+
+def parent_of(job_id: str) -> str:
+    """The array's parent, with the same server as the id given."""
+    number, _, rest = job_id.partition("[")
+    return f"{number}[]{rest.partition(']')[2]}"
+
+
+def names_job(wanted: str, job_id: str) -> bool:
+    """Whether an id that a person typed, with none or part of its server, means this job."""
+    return f"{job_id}.".lower().startswith(f"{wanted}.".lower())
+
+
+def id_order(subject: str) -> tuple[int, str]:
+    return len(short_id(subject)), subject

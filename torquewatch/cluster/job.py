@@ -1,0 +1,91 @@
+"""A job, an array member or an array's parent."""
+
+from msgspec import Struct
+
+from torquewatch.cluster.ids import is_job_id, short_id
+from torquewatch.cluster.units import parse_clock
+
+Resources = tuple[tuple[str, str], ...]
+
+DEPENDENCY_HOLD = 22
+STAGE_IN_FAILED = 37
+
+
+class Dependency(Struct, frozen=True):
+    kind: str
+    target: str  # a short id
+
+
+class Job(Struct, frozen=True, gc=False, omit_defaults=True):
+    """It has no environment and no qsub arguments, since both can hold secrets."""
+
+    id: str
+    state: str
+    substate: int | None = None  # shown to operators and managers only
+    name: str = ""
+    owner: str = ""
+    queue: str = ""
+    account: str = ""
+    holds: str = ""
+    comment: str = ""
+    ctime: int | None = None
+    mtime: int | None = None
+    etime: int | None = None
+    start_time: int | None = None
+    comp_time: int | None = None
+    execution_time: int | None = None
+    start_count: int = 0
+    exit_status: int | None = None
+    exec_host: str = ""
+    rerunnable: bool = False
+    interactive: bool = False
+    fault_tolerant: bool = False
+    depend: str = ""
+    stagein: str = ""
+    resources: Resources = ()
+    neednodes: str | None = None  # shown to managers only
+    walltime_used: int | None = None
+    walltime_left: int | None = None
+
+    @property
+    def run(self) -> tuple[int | None, int, str]:
+        """Differs for a later start of this job, and for another job under the same id."""
+        return self.ctime, self.start_count, self.exec_host
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The nodes that it was given, starting with the one that runs its script."""
+        slots = self.exec_host.split("+") if self.exec_host else ()
+        return tuple(dict.fromkeys(slot.partition("/")[0].strip() for slot in slots))
+
+    @property
+    def walltime(self) -> int | None:
+        return parse_clock(self.resource("walltime"))
+
+    @property
+    def dependencies(self) -> tuple[Dependency, ...]:
+        """Both directions: TORQUE notes `before…` on a job that others wait for."""
+        found = []
+        for clause in self.depend.split(",") if self.depend else ():
+            kind, *targets = clause.strip().split(":")
+            for target in targets:
+                # An array may carry a count, as in 12[][3]. A bare number after a server
+                # name is that server's port.
+                number, bracket, _ = short_id(target.partition("@")[0]).partition("]")
+                if is_job_id(number + bracket) and kind != "on" and not _is_port(target, clause):
+                    found.append(Dependency(kind, number + bracket))
+        return tuple(found)
+
+    @property
+    def stagein_sources(self) -> tuple[str, ...]:
+        return tuple(pair.partition("@")[2] for pair in self.stagein.split(",") if pair)
+
+    def resource(self, name: str) -> str | None:
+        for key, value in self.resources:
+            if key == name:
+                return value
+        return None
+
+
+def _is_port(target: str, clause: str) -> bool:
+    return target.isdigit() and "@" in clause

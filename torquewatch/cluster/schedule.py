@@ -1,0 +1,89 @@
+"""The scheduler's view of the queue, in the same words for Moab and Maui."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+SchedulerKind = Literal["moab", "maui", "none"]
+Cause = Literal["", "rm-failure", "walltime-race", "no-resources", "other"]
+
+# Anchored, since the tail of a message can quote text that a user wrote.
+_OVERRUN = re.compile(
+    r"\d+ nodes? unavailable to start reserved job after \S+ seconds? "
+    r"\(job (\S+) has exceeded wallclock limit on node "
+)
+_RM_FAILURE = re.compile(r"cannot start job (?:\S+ )?- RM failure")
+_NO_RESOURCES = re.compile(r"cannot create reservation for job ")
+_MAUI_CAUSES: dict[str, Cause] = {"": "", "RMFailure": "rm-failure", "NoResources": "no-resources"}
+
+
+class Message(Struct, frozen=True):
+    text: str
+    created: int = 0
+    expires: int | None = None
+    count: int = 1
+    type: str = ""
+
+    @property
+    def blocker(self) -> str | None:
+        """The job that overran its walltime, if that is what this message is about."""
+        match = _OVERRUN.match(self.text)
+        return match[1] if match else None
+
+    @property
+    def cause(self) -> Cause:
+        if self.blocker:
+            return "walltime-race"
+        if _RM_FAILURE.match(self.text):
+            return "rm-failure"
+        return "no-resources" if _NO_RESOURCES.match(self.text) else "other"
+
+
+class ScheduledJob(Struct, frozen=True, gc=False):
+    id: str  # the scheduler's own
+    state: str = "Idle"
+    section: str = "blocked"  # active, eligible, blocked or completed
+    holds: frozenset[str] = frozenset()  # batch, defer, user, system
+    hold_reason: str = ""  # Maui's word for it
+    detail: str = ""
+    messages: tuple[Message, ...] = ()  # Moab's, oldest first
+    block_reason: str = ""
+    start_count: int = 0
+    priority: int = 0
+    defer_stamp: str = ""  # Maui: changes when a defer has ended
+    examined_at: float | None = None  # Maui: when checkjob gave the fields above
+
+    @property
+    def scheduler_holds(self) -> frozenset[str]:
+        return self.holds & {"batch", "defer"}
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("Completed", "Removed", "Vacated")
+
+    def current_messages(self, now: float) -> tuple[Message, ...]:
+        return tuple(m for m in self.messages if m.expires is None or m.expires > now)
+
+    def cause(self, now: float) -> Cause:
+        """The newest reason that the scheduler gives for a hold."""
+        if messages := self.current_messages(now):
+            return messages[-1].cause
+        return _MAUI_CAUSES.get(self.hold_reason, "other")
+
+
+class Policy(Struct, frozen=True):
+    """The few scheduler settings that change a verdict."""
+
+    kind: SchedulerKind = "none"
+    exact_nodes: bool = False  # nodes=N means N different hosts
+    ids_are_patterns: bool = False
+    defer_time: int = 0
+    defer_count: int = 0
+
+
+class Schedule(Struct, frozen=True):
+    jobs: Mapping[str, ScheduledJob]  # by TORQUE's short id
+    paused: bool = False
+    at_capacity: bool = False  # its job table may be full, so absence means nothing

@@ -1,0 +1,87 @@
+"""Everything that one poll read, and what it could not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from torquewatch.cluster.ids import is_member, names_job, short_id
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.node import Node
+from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
+from torquewatch.cluster.server import Queue, Rights, Server
+
+# What a rule can need. "listing" is the certainty that no job is missing from `states`, and
+# "rights" is an operator's sight of other users' jobs and of substates.
+SOURCES = ("jobs", "listing", "rights", "nodes", "queues", "scheduler")
+
+_SHORTEST_FRESHNESS = 300
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    taken_at: float
+    states: Mapping[str, str] = field(default_factory=dict)  # every job that was listed
+    jobs: Mapping[str, Job] = field(default_factory=dict)  # those that were read in full
+    gone: frozenset[str] = frozenset()  # short ids that the server denied having
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    queues: Mapping[str, Queue] = field(default_factory=dict)
+    server: Server = field(default_factory=Server)
+    rights: Rights = Rights.USER
+    policy: Policy = field(default_factory=Policy)
+    schedule: Schedule = field(default_factory=lambda: Schedule({}))
+    log_notes: Mapping[str, str] = field(default_factory=dict)  # by short id
+    unknown: Mapping[str, str] = field(default_factory=dict)  # source or topic: why
+    failed: frozenset[str] = frozenset()  # the unknown sources that should have answered
+
+    @property
+    def unreadable(self) -> bool:
+        return bool(self.failed - {"scheduler"})
+
+    @cached_property
+    def by_state(self) -> Mapping[str, list[Job]]:
+        groups = defaultdict(list)
+        for job in self.jobs.values():
+            groups[job.state].append(job)
+        return dict(groups)
+
+    @cached_property
+    def full_ids(self) -> Mapping[str, str]:
+        return {job_id.partition(".")[0]: job_id for job_id in self.states}
+
+    @cached_property
+    def member_states(self) -> Mapping[str, Counter[str]]:
+        """How many members are in each state, by the short id of the array's parent."""
+        pairs = Counter(
+            (job_id.partition("[")[0], state)
+            for job_id, state in self.states.items()
+            if is_member(job_id)
+        )
+        arrays: dict[str, Counter[str]] = defaultdict(Counter)
+        for (number, state), count in pairs.items():
+            arrays[f"{number}[]"][state] = count
+        return dict(arrays)
+
+    @cached_property
+    def silent_nodes(self) -> frozenset[str]:
+        fresh_for = max(self.server.node_check_rate, _SHORTEST_FRESHNESS)
+        nodes = self.nodes.values()
+        return frozenset(n.name for n in nodes if n.is_silent(self.taken_at, fresh_for))
+
+    def find(self, wanted: str) -> Job | None:
+        job = self.jobs.get(wanted) or self.jobs.get(self.full_ids.get(short_id(wanted), ""))
+        return job if job and (names_job(wanted, job.id) or names_job(job.id, wanted)) else None
+
+    def is_gone(self, job_id: str) -> bool:
+        """True only on evidence: absence from a listing that may be partial is none."""
+        if job_id in self.states:
+            return False
+        short = short_id(job_id)
+        if short in self.gone:
+            return True
+        if "listing" in self.unknown or short in self.member_states:
+            return False
+        return short not in self.full_ids
+
+    def scheduled(self, job: Job) -> ScheduledJob | None:
+        return self.schedule.jobs.get(job.id.partition(".")[0])

@@ -1,0 +1,31 @@
+"""The failures that reach a person as a message, never as a traceback."""
+
+
+class TorquewatchError(Exception):
+    exit_status = 2
+
+
+class ConfigError(TorquewatchError):
+    """Wrong usage, or a config or rule file that cannot be used."""
+
+
+class JournalError(TorquewatchError):
+    """The journal cannot be read or written, so nothing may be repaired."""
+
+
+class BusyError(JournalError):
+    """Another torquewatch process holds the lock."""
+
+
+class ReadError(TorquewatchError):
+    """A command failed, or its output cannot be trusted to be whole."""
+
+    exit_status = 3
+
+
+class CutOffError(ReadError):
+    """Output ended early. Asking again may help."""
+
+
+class TooLargeError(ReadError):
+    """Output passed the size limit."""
