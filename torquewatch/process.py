@@ -6,6 +6,7 @@ import selectors
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,6 +68,7 @@ class Runner(Protocol):
 
 class SystemRunner:
     def __init__(self, search_path: Sequence[str] = ()) -> None:
+        self.give_up = threading.Event()  # once set, every command times out at once
         self._env = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self._env["PATH"] = os.pathsep.join([*search_path, os.environ.get("PATH", os.defpath)])
 
@@ -88,7 +90,7 @@ class SystemRunner:
             return Result(argv, 126, stderr=str(error).encode(), cut="missing")
         with child:
             try:
-                stdout, stderr = _exchange(child, stdin, time.monotonic() + timeout)
+                stdout, stderr = _exchange(child, stdin, time.monotonic() + timeout, self.give_up)
             except subprocess.TimeoutExpired:
                 return Result(argv, -signal.SIGKILL, cut="timeout")
             except TooLargeError:
@@ -99,7 +101,9 @@ class SystemRunner:
         return Result(argv, child.returncode, stdout, stderr)
 
 
-def _exchange(child: subprocess.Popen[bytes], stdin: bytes, deadline: float) -> tuple[bytes, bytes]:
+def _exchange(
+    child: subprocess.Popen[bytes], stdin: bytes, deadline: float, give_up: threading.Event
+) -> tuple[bytes, bytes]:
     """Like Popen.communicate, which has no limit on how much it keeps."""
     assert child.stdin and child.stdout and child.stderr
     chunks: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
@@ -111,9 +115,9 @@ def _exchange(child: subprocess.Popen[bytes], stdin: bytes, deadline: float) -> 
             selector.register(descriptor, selectors.EVENT_READ)
         while selector.get_map():
             left = deadline - time.monotonic()
-            if left <= 0:
+            if left <= 0 or give_up.is_set():
                 raise subprocess.TimeoutExpired(child.args, 0)
-            for key, _ in selector.select(left):
+            for key, _ in selector.select(min(left, 0.5)):
                 if key.fileobj is child.stdin:
                     sent = len(unsent)
                     with contextlib.suppress(BrokenPipeError):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from torquewatch.cluster.ids import is_job_id, short_id
+from torquewatch.cluster.ids import is_job_id
 from torquewatch.cluster.units import parse_clock
 
 Resources = tuple[tuple[str, str], ...]
@@ -14,6 +14,7 @@ STAGE_IN_FAILED = 37
 class Dependency(Struct, frozen=True):
     kind: str
     target: str  # a short id
+    server: str = ""  # without its domain
 
 
 class Job(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -71,9 +72,10 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
             for target in targets:
                 # An array may carry a count, as in 12[][3]. A bare number after a server
                 # name is that server's port.
-                number, bracket, _ = short_id(target.partition("@")[0]).partition("]")
+                short, _, server = target.partition("@")[0].partition(".")
+                number, bracket, _ = short.partition("]")
                 if is_job_id(number + bracket) and kind != "on" and not _is_port(target, clause):
-                    found.append(Dependency(kind, number + bracket))
+                    found.append(Dependency(kind, number + bracket, server.partition(".")[0]))
         return tuple(found)
 
     @property

@@ -10,7 +10,7 @@ class Node(Struct, frozen=True, gc=False):
     gpus: int = 0
     memory: int | None = None
     features: frozenset[str] = frozenset()
-    jobs: dict[str, int] = {}  # noqa: RUF012  (cores taken by each job)
+    jobs: dict[str, int] = {}
     note: str = ""
     power_state: str = ""
     rectime: int | None = None  # its last report; a server restart forgets it

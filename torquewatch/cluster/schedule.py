@@ -81,6 +81,7 @@ class Policy(Struct, frozen=True):
     ids_are_patterns: bool = False
     defer_time: int = 0
     defer_count: int = 0
+    on_node_failure: str = ""  # what Moab itself does to a job whose node fails
 
 
 class Schedule(Struct, frozen=True):

@@ -27,6 +27,7 @@ class Queue(Struct, frozen=True):
     enabled: bool = True
     started: bool = True
     destinations: tuple[str, ...] = ()
+    state_counts: Mapping[str, int] = {}  # the server's own tally, which can drift
     limits: Limits = Limits()
 
 

@@ -24,6 +24,7 @@ class Snapshot:
     states: Mapping[str, str] = field(default_factory=dict)  # every job that was listed
     jobs: Mapping[str, Job] = field(default_factory=dict)  # those that were read in full
     gone: frozenset[str] = frozenset()  # short ids that the server denied having
+    one_job_only: bool = False  # `states` has just that job and its relatives
     nodes: Mapping[str, Node] = field(default_factory=dict)
     queues: Mapping[str, Queue] = field(default_factory=dict)
     server: Server = field(default_factory=Server)
@@ -79,7 +80,7 @@ class Snapshot:
         short = short_id(job_id)
         if short in self.gone:
             return True
-        if "listing" in self.unknown or short in self.member_states:
+        if self.one_job_only or "listing" in self.unknown or short in self.member_states:
             return False
         return short not in self.full_ids
 

@@ -1,0 +1,86 @@
+"""Snapshot to decisions: the one path that report, run, repair, explain and demo share."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.diagnosis.matching import diagnose, lacking
+from torquewatch.diagnosis.observe import observe
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.sightings import update_sightings
+from torquewatch.journal.memory import Memory
+from torquewatch.journal.store import Event
+from torquewatch.remedy import cases
+from torquewatch.remedy.planner import Decision, Planner, site_wide_rules
+from torquewatch.site import Site
+
+Confirm = Callable[[Snapshot, Collection[str]], Snapshot]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    scene: Scene
+    decisions: Sequence[Decision]
+    blocked: Mapping[str, Sequence[str]]  # rule: the sources that it lacked
+    site_wide: Collection[str]
+    events: Sequence[Event]
+    journal_fault: str = ""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.scene.snapshot
+
+    @property
+    def unknown(self) -> list[str]:
+        """What could not be read, each with the rules that it blocked."""
+        reasons = self.snapshot.unknown
+        if "jobs" in self.snapshot.failed:
+            return [f"jobs: {reasons['jobs']}; no rule could run on jobs"]
+        lines = [f"journal: {self.journal_fault}"] if self.journal_fault else []
+        for source, why in reasons.items():
+            rules = sorted(rule for rule, lacked in self.blocked.items() if source in lacked)
+            lines.append(
+                f"{source}: {why}" + (f"; not checked: {', '.join(rules)}" if rules else "")
+            )
+        return lines
+
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.snapshot.unreadable else 1 if self.decisions else 0
+
+
+def assess(
+    site: Site, snapshot: Snapshot, memory: Memory, confirm: Confirm | None = None
+) -> Assessment:
+    """Brings `memory` up to date. Whether it is then saved is the caller's business."""
+    scene = Scene(snapshot, memory)
+    observe(scene)
+    findings = diagnose(site.rules, scene)
+    suspects = [finding.subject for finding in findings if finding.key not in memory.sightings]
+    if confirm and suspects and (confirmed := confirm(snapshot, suspects)) is not snapshot:
+        return assess(site, confirmed, memory)
+    events = cases.review(scene)
+    findings = cases.with_open_cases(scene, site.rules, findings)
+    lacked = ((rule, lacking(rule, scene)) for rule in site.rules.values() if rule.file.enabled)
+    blocked = {rule.name: sources for rule, sources in lacked if sources}
+    events += update_sightings(scene, findings, blocked)
+    site_wide = site_wide_rules(scene, findings)
+    decisions = Planner(scene, site.config, site_wide).plan(findings)
+    for decision in decisions:
+        finding = decision.finding
+        seen = memory.sightings[finding.key]
+        if (seen.verdict, seen.cause_remains) != (decision.verdict, decision.cause_remains):
+            memory.sightings[finding.key] = replace(
+                seen, verdict=decision.verdict, cause_remains=decision.cause_remains
+            )
+            if not decision.will_act:
+                detail = {"decision": decision.verdict, "commands": decision.commands}
+                kind = "would-repair" if decision.verdict == "repair" else decision.verdict
+                events.append(
+                    Event(
+                        scene.now, kind, finding.rule.name, finding.subject, decision.reason, detail
+                    )
+                )
+    return Assessment(scene, decisions, blocked, site_wide, events)

@@ -1,0 +1,172 @@
+"""What `check` looks at: each fault, with its fix."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from torquewatch.cluster.server import Rights
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.diagnosis.examples import run_examples
+from torquewatch.errors import ConfigError
+from torquewatch.text import counted
+from torquewatch.watchdog import Watchdog
+
+_CHANGING_COMMANDS = {
+    "qalter": ("comment", "alter"), "qhold": ("hold",), "qrls": ("release",),
+    "qrerun": ("requeue",), "qdel": ("delete", "purge"),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Check:
+    level: Literal["ok", "note", "fault"]
+    topic: str
+    text: str
+    fix: str = ""
+    exit_status: int = 2  # if it is a fault
+
+
+def check_everything(watchdog: Watchdog) -> Iterator[Check]:
+    yield from _settings(watchdog)
+    yield from _journal(watchdog)
+    yield from _programs(watchdog)
+    snapshot = watchdog.cluster.read()
+    if "jobs" in snapshot.failed:
+        fix = "start pbs_server and trqauthd, and put TORQUE's bin folder in PATH or command_path"
+        yield Check("fault", "pbs_server", snapshot.unknown["jobs"], fix, 3)
+        return
+    yield from _torque(watchdog, snapshot)
+    yield from _scheduler(watchdog, snapshot)
+
+
+def _settings(watchdog: Watchdog) -> Iterator[Check]:
+    site, allow = watchdog.site, watchdog.site.config.allow
+    yield Check("ok", "config", f"allows {', '.join(allow) or 'nothing: a dry run'}")
+    try:
+        site.refuse_unsafe_files()
+    except ConfigError as error:
+        yield Check("fault", "config", str(error), "chown it to root and chmod go-w")
+    if "hold" in allow and not {"comment", "release"} <= set(allow):
+        yield Check("note", "config", "no job will be held", "allow comment and release too")
+    if "purge" in allow and not site.config.confirm_off and site.config.trust_down_after is None:
+        yield Check("note", "config", "only empty arrays will be purged", "set confirm_off")
+    enabled = [rule for rule in site.rules.values() if rule.file.enabled]
+    yield Check("ok", "rules", f"{len(enabled)} of {len(site.rules)} are enabled")
+    for rule in enabled:
+        for outcome in run_examples(rule, site.rules):
+            if outcome.fault:
+                text = f"{rule.name} fails its example '{outcome.title}': {outcome.fault}"
+                yield Check(
+                    "note", "rules", text, f"correct {rule.paths[-1]}, or give it its own examples"
+                )
+
+
+def _journal(watchdog: Watchdog) -> Iterator[Check]:
+    folder = watchdog.site.config.state_dir
+    memory, fault = watchdog.borrow_memory()
+    nearest = next(
+        path for path in (watchdog.journal.path, folder, *folder.parents) if os.path.exists(path)
+    )
+    if fault:
+        yield Check(
+            "fault", "journal", fault, "run as the daemon's user; if it is damaged, move it away"
+        )
+    elif not os.access(nearest, os.W_OK):
+        fix = f"install -d -m 750 -o {watchdog.cluster.identity.partition('@')[0]} {folder}"
+        yield Check(
+            "fault" if watchdog.site.config.allow else "note",
+            "journal",
+            f"{nearest} cannot be written",
+            fix,
+        )
+    else:
+        yield Check("ok", "journal", str(watchdog.journal.path))
+    for name in (name for name, state in memory.rules.items() if state.stopped):
+        yield Check("note", "rules", f"{name} has stopped", f"torquewatch resume --rule {name}")
+
+
+def _programs(watchdog: Watchdog) -> Iterator[Check]:
+    config = watchdog.site.config
+    for command, words in _CHANGING_COMMANDS.items():
+        # With no job named, each of these only prints its usage.
+        if set(words) & set(config.allow) and watchdog.commands.run(command).cut == "missing":
+            yield Check(
+                "fault", "commands", f"{command} was not found", "add its folder to command_path"
+            )
+    mails = config.mail.owners or config.mail.administrator
+    for program in [*config.confirm_off_command[:1], *([config.mail.sendmail] if mails else [])]:
+        if not (Path(program).is_file() and os.access(program, os.X_OK)):
+            yield Check(
+                "fault", "commands", f"{program} cannot be run", "install it, or correct its path"
+            )
+
+
+def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
+    server, cluster = snapshot.server, watchdog.cluster
+    sizes = f"{counted(len(snapshot.states), 'job')}, {counted(len(snapshot.nodes), 'node')}"
+    yield Check("ok", "pbs_server", f"TORQUE {server.version} on {server.name}: {sizes}")
+    yield Check("ok", "reader", cluster.reader.name)
+    grant = f"qmgr -c 'set server managers += {cluster.identity}'"
+    if snapshot.rights == Rights.USER:
+        yield Check("fault", "rights", snapshot.unknown["rights"], grant, 3)
+    elif snapshot.rights == Rights.OPERATOR:
+        yield Check("note", "rights", "an operator's: neednodes cannot be seen or put right", grant)
+    else:
+        yield Check("ok", "rights", "a manager's")
+    for source in sorted(snapshot.failed - {"rights", "scheduler"}):
+        yield Check(
+            "fault", source, snapshot.unknown[source], "run that command by hand as this user", 3
+        )
+    if not server.mom_job_sync and {"requeue", "purge"} & set(watchdog.site.config.allow):
+        text = "mom_job_sync is off, so some jobs on several nodes will go to a person"
+        yield Check("note", "pbs_server", text, "qmgr -c 'set server mom_job_sync = true'")
+    logs = watchdog.site.config.torque_home / "server_logs"
+    if server.before_version_4 and not os.access(logs, os.R_OK):
+        yield Check(
+            "note",
+            "server log",
+            f"{logs} cannot be read, so rejected dependencies lack their reason",
+            "set torque_home",
+        )
+
+
+def _scheduler(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
+    policy, config = snapshot.policy, watchdog.site.config
+    if policy.kind == "none":
+        fix = "if there is one, add its bin folder to command_path"
+        yield Check("note", "scheduler", "neither Moab nor Maui: only the TORQUE rules run", fix)
+        return
+    if "scheduler" in snapshot.failed:
+        fix = "start it and grant its rights, or set scheduler = 'none'"
+        yield Check("fault", "scheduler", snapshot.unknown["scheduler"], fix, 3)
+        return
+    yield Check(
+        "ok", "scheduler", f"{policy.kind}, with {counted(len(snapshot.schedule.jobs), 'job')}"
+    )
+    user = watchdog.cluster.identity.partition("@")[0]
+    settings = watchdog.commands.run("showconfig").stdout.decode(errors="replace")
+    admins = " ".join(re.findall(r"^ADMIN(?:[12]|CFG\[[12]\]).*", settings, re.MULTILINE))
+    if user not in re.split(r"[\s,=]+", admins):
+        line = (
+            f"add {user} to ADMIN2 in maui.cfg"
+            if policy.kind == "maui"
+            else f"add ADMINCFG[2] USERS={user} to moab.cfg"
+        )
+        yield Check("note", "scheduler", f"{user} was not seen among its administrators", line)
+    if policy.on_node_failure not in ("", "IGNORE", "NOTIFY", "NONE", "[NONE]"):
+        text = f"Moab acts on failed nodes itself (JOBACTIONONNODEFAILURE {policy.on_node_failure})"
+        both = bool({"requeue", "purge"} & set(config.allow))
+        yield Check(
+            "fault" if both else "note",
+            "scheduler",
+            text,
+            "leave that to one of the two: drop that setting, or do not allow requeue and purge",
+        )
+    if policy.ids_are_patterns:
+        text = (
+            "USEJOBREGEX is on or unread: a hold is released only if no other id contains the job's"
+        )
+        yield Check("note", "scheduler", text)

@@ -1,0 +1,55 @@
+import contextlib
+import sys
+from pathlib import Path
+
+import click
+
+from torquewatch.cli import common
+
+
+@click.command()
+@click.argument("job", type=common.job_id)
+@common.config_option
+@common.from_option
+@common.format_option
+def explain(job: str, config: Path | None, saved: Path | None, output: str) -> None:
+    """Say why a job is not running, and what happens next."""
+    from torquewatch.assessment import assess
+    from torquewatch.errors import ConfigError, JournalError, ReadError
+    from torquewatch.journal.memory import Memory
+    from torquewatch.journal.store import Event, Journal
+    from torquewatch.outputs import explanation
+    from torquewatch.reading.saved import read_saved
+    from torquewatch.watchdog import Watchdog
+
+    site = common.open_site(config, for_any_user=True)
+    history: list[Event] = []
+    memory, fault = Memory(), ""
+    with common.progress("Reading the job"):
+        if saved:
+            snapshot = read_saved(saved)
+        else:
+            watchdog = Watchdog(site)
+            memory, fault = watchdog.borrow_memory()
+            with contextlib.suppress(JournalError):
+                history = Journal(site.config.state_dir, watchdog.clock, writable=False).events(
+                    job, 200
+                )
+            snapshot = watchdog.cluster.look(None, job, ("nodes", "queues", "scheduler"))
+    if "jobs" in snapshot.unknown:
+        raise ReadError(snapshot.unknown["jobs"])
+    record = snapshot.find(job)
+    if record is None:
+        doubt = snapshot.unknown.get("untrustworthy")
+        raise ConfigError(
+            f"no job {job} was found"
+            + (f"; {doubt}" if doubt else f"; try `torquewatch history {job}`")
+        )
+    unseen = [f"{source}: {why}" for source, why in snapshot.unknown.items()]
+    unseen += [f"what torquewatch has done: {fault}"] if fault else []
+    told = explanation.explain(assess(site, snapshot, memory), record, history, unseen)
+    if output == "json":
+        common.print_json(told)
+    else:
+        common.print_lines(explanation.as_text(told))
+    sys.exit(int(bool(told["findings"])))

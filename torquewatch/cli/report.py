@@ -1,0 +1,46 @@
+import sys
+from pathlib import Path
+
+import click
+
+from torquewatch.cli import common
+
+
+@click.command()
+@common.config_option
+@common.from_option
+@common.format_option
+@click.option(
+    "--all", "everything", is_flag=True, help="List every finding, not ten of each cause."
+)
+@click.option(
+    "--thorough", is_flag=True, help="Read every job of a large queue, however long it takes."
+)
+def report(
+    config: Path | None, saved: Path | None, output: str, everything: bool, thorough: bool
+) -> None:
+    """Say what is stuck and why. Changes nothing."""
+    from dataclasses import replace
+
+    from torquewatch.outputs import report as outputs
+
+    site = common.open_site(config)
+    with common.progress("Reading the queue"):
+        if saved:
+            from torquewatch.assessment import assess
+            from torquewatch.journal.memory import Memory
+            from torquewatch.reading.saved import read_saved
+
+            assessment = assess(site, read_saved(saved), Memory())
+        else:
+            from torquewatch.reading.cache import ReadLimits
+            from torquewatch.watchdog import Watchdog
+
+            watchdog = Watchdog(site, limits=ReadLimits(routine=sys.maxsize) if thorough else None)
+            memory, fault = watchdog.borrow_memory()
+            assessment = replace(watchdog.assess(memory), journal_fault=fault)
+    if output == "json":
+        common.print_json(outputs.as_json(assessment))
+    else:
+        common.print_lines(outputs.as_text(assessment, everything))
+    sys.exit(assessment.exit_status)

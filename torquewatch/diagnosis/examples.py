@@ -1,0 +1,137 @@
+"""Running the examples in rule files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from torquewatch.cluster.ids import names_job, short_id
+from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
+from torquewatch.cluster.server import Rights
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.diagnosis.matching import CLUSTER, diagnose, lacking
+from torquewatch.diagnosis.observe import observe
+from torquewatch.diagnosis.rules import Example, Rule
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.errors import ConfigError, TorquewatchError
+from torquewatch.journal.memory import Memory
+from torquewatch.reading.saved import read_saved
+from torquewatch.settings_file import parse_duration
+from torquewatch.torque.records import make_job, make_node, make_queue
+
+_NOW = 1_800_000_000
+_NODES = tuple({"name": f"node0{number}"} for number in (1, 2, 3))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    title: str
+    must_match: bool
+    fault: str  # empty if it passed
+
+
+def run_examples(rule: Rule, rules: Mapping[str, Rule]) -> Iterator[Outcome]:
+    for must_match, examples in ((True, rule.file.must_match), (False, rule.file.must_not_match)):
+        for example in examples:
+            try:
+                fault = _fault(rule, rules, example, must_match)
+            except (TorquewatchError, ValueError) as error:
+                fault = str(error)
+            yield Outcome(example.title or example.subject or example.capture, must_match, fault)
+
+
+def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: bool) -> str:
+    snapshot = (
+        read_saved(rule.paths[-1].parent / example.capture) if example.capture else _build(example)
+    )
+    scene = Scene(snapshot, Memory())
+    observe(scene)
+    if missing := lacking(rule, scene):
+        return "; ".join(f"{source}: {snapshot.unknown[source]}" for source in missing)
+    present = {"job": [*snapshot.jobs], "node": [*snapshot.nodes], "cluster": [CLUSTER]}
+    subjects = present[rule.file.subject]
+    if example.subject or not example.capture:
+        subjects = [name for name in subjects if names_job(example.subject or subjects[0], name)]
+    if not subjects:
+        raise ConfigError(f"the example has no {rule.file.subject} {example.subject}".strip())
+    found = [f for f in diagnose(rules, scene) if f.rule is rule and f.subject in subjects]
+    if found and not must_match:
+        return f"matched {found[0].subject}: {found[0].summary}"
+    if must_match and not found:
+        record = snapshot.jobs.get(subjects[0]) or snapshot.nodes.get(subjects[0])
+        for condition in rule.conditions:
+            value = condition.fact.compute(scene, record)
+            if value is None or not condition.test(value):
+                return f"did not match {subjects[0]}, whose {condition.fact.name} is {value!r}"
+        return f"{subjects[0]} is explained by another rule, or by its array"
+    return ""
+
+
+def _build(example: Example) -> Snapshot:
+    """What an example leaves out is as on a healthy cluster of three nodes of four cores."""
+    jobs = {}
+    for number, written in enumerate(example.jobs, 1):
+        usual = {
+            "Job_Id": f"{number}.head",
+            "job_state": "Q",
+            "Job_Owner": "alice",
+            "queue": "batch",
+        }
+        times = dict.fromkeys(("ctime", "mtime", "etime"), "1h ago")
+        attributes = _attributes(usual | times | written)
+        jobs[attributes["Job_Id"]] = make_job(attributes["Job_Id"], attributes)
+    nodes = {}
+    for written in example.nodes or _NODES:
+        attributes = _attributes({"name": "node01", "state": "free", "np": 4} | written)
+        report = {"status.physmem": "16gb", "status.rectime": str(_NOW)} | attributes
+        parts = (f"{k.removeprefix('status.')}={v}" for k, v in report.items() if "status." in k)
+        nodes[attributes["name"]] = make_node(
+            attributes["name"], attributes | {"status": ",".join(parts)}
+        )
+    queues = {}
+    for written in ({"name": "batch"}, *example.queues):
+        attributes = _attributes({"name": "batch", "enabled": True, "started": True} | written)
+        queues[attributes["name"]] = make_queue(attributes["name"], attributes)
+    scheduled = [
+        msgspec.convert(_with_times({"id": short_id(job_id)} | written), ScheduledJob, strict=False)
+        for job_id, written in zip(jobs, example.scheduled, strict=False)
+    ]
+    answers = example.scheduler in ("maui", "moab")
+    return Snapshot(
+        taken_at=_NOW,
+        states={job.id: job.state for job in jobs.values()},
+        jobs=jobs,
+        nodes=nodes,
+        queues=queues,
+        rights=Rights.MANAGER,
+        policy=Policy("maui" if example.scheduler == "silent" else example.scheduler),
+        schedule=Schedule({job.id: job for job in scheduled}),
+        unknown={} if answers else {"scheduler": "it does not answer"},
+        failed=frozenset({"scheduler"} if example.scheduler == "silent" else ()),
+    )
+
+
+def _attributes(table: Mapping[str, Any]) -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for name, value in _with_times(table).items():
+        members = (
+            {f"{name}.{k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+        flat |= {key: str(item) for key, item in members.items()}
+    return flat
+
+
+def _with_times(value: Any) -> Any:
+    """Turns "5m ago" and "in 5m" into epoch seconds."""
+    if isinstance(value, Mapping):
+        return {key: _with_times(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_times(item) for item in value]
+    if isinstance(value, str) and value[:1].isdigit() and value.endswith(" ago"):
+        return _NOW - int(parse_duration(value.removesuffix(" ago")))
+    if isinstance(value, str) and value.startswith("in ") and value[3:4].isdigit():
+        return _NOW + int(parse_duration(value.removeprefix("in ")))
+    return value

@@ -1,0 +1,131 @@
+"""Facts about how the scheduler treats a job."""
+
+import re
+
+from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.job import Job
+from torquewatch.diagnosis.facts.registry import fact
+from torquewatch.diagnosis.scene import Scene
+
+_REFUSAL = re.compile(
+    r"Unable to invoke AM request|cannot debit job account|Insufficient (?:funds|balance)"
+    r"|is not a valid member of Account|requested resources not available at any time"
+)
+_MAUI_REFUSALS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
+
+
+@fact("job", "text", needs="scheduler")
+def scheduler_state(scene: Scene, job: Job) -> str | None:
+    """Its state in the scheduler, such as `Idle` or `BatchHold`."""
+    scheduled = scene.snapshot.scheduled(job)
+    return scheduled.state if scheduled else None
+
+
+@fact("job", "list", needs="scheduler", values="batch defer")
+def scheduler_holds(scene: Scene, job: Job) -> tuple[str, ...]:
+    """Its batch and defer holds, which TORQUE does not show."""
+    scheduled = scene.snapshot.scheduled(job)
+    return tuple(sorted(scheduled.scheduler_holds)) if scheduled and scheduled.holds else ()
+
+
+@fact("job", "text", needs="scheduler", values="rm-failure walltime-race no-resources other none")
+def hold_cause(scene: Scene, job: Job) -> str:
+    """The newest cause that the scheduler gives. A person's hold has `none`."""
+    scheduled = scene.snapshot.scheduled(job)
+    if scheduled is None:
+        return "none"
+    unexplained = scheduled.messages or "defer" in scheduled.holds
+    return scheduled.cause(scene.now) or ("other" if unexplained else "none")
+
+
+@fact("job", "text", needs="scheduler")
+def hold_reason(scene: Scene, job: Job) -> str:
+    """The scheduler's own words for its hold."""
+    scheduled = scene.snapshot.scheduled(job)
+    words = ": ".join(filter(None, (scheduled.hold_reason, scheduled.detail))) if scheduled else ""
+    if scheduled and scheduled.messages and not scheduled.current_messages(scene.now):
+        return f"{words} (an expired message)"
+    return words or "no reason was read"
+
+
+@fact("job", "time", needs="scheduler")
+def hold_message_at(scene: Scene, job: Job) -> float | None:
+    """When Moab wrote its newest unexpired message."""
+    scheduled = scene.snapshot.scheduled(job)
+    messages = scheduled.current_messages(scene.now) if scheduled else ()
+    return (messages[-1].created or None) if messages else None
+
+
+@fact("job", "flag", needs="scheduler nodes")
+def start_failed(scene: Scene, job: Job) -> bool:
+    """It was held because starting it failed, even if a later reason has replaced that one."""
+    cause = hold_cause(scene, job)
+    if cause in ("none", "walltime-race"):
+        return False
+    if cause == "rm-failure" or scene.trail(job).saw_rm_failure:
+        return True
+    fits = scene.capacity.fit(job.resources).verdict in ("yes", "not-now")
+    return cause == "no-resources" and job.start_count > 0 and fits
+
+
+@fact("job", "list", needs="scheduler")
+def blockers(scene: Scene, job: Job) -> tuple[str, ...]:
+    """The jobs that Moab's unexpired messages name for overrunning on its nodes."""
+    scheduled = scene.snapshot.scheduled(job)
+    messages = scheduled.current_messages(scene.now) if scheduled else ()
+    return tuple(dict.fromkeys(m.blocker for m in messages if m.blocker))
+
+
+@fact("job", "list", needs="scheduler")
+def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
+    """Those of them that are not known to have completed or left."""
+    snapshot = scene.snapshot
+
+    def is_left(blocker: str) -> bool:
+        listed = snapshot.schedule.jobs.items()
+        known = next(((short, job) for short, job in listed if job.id == blocker), None)
+        if known and not known[1].finished:
+            return True
+        short = known[0] if known else short_id(blocker)
+        completed = snapshot.states.get(snapshot.full_ids.get(short, "")) == "C"
+        return not completed and not snapshot.is_gone(short)
+
+    return tuple(filter(is_left, blockers(scene, job)))
+
+
+@fact("job", "text")
+def refusal(scene: Scene, job: Job) -> str:
+    """The scheduler's refusal of its account or allocation, unless it is eligible again."""
+    scheduled = scene.snapshot.scheduled(job)
+    if scheduled and scheduled.section != "blocked":
+        return ""
+    if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _MAUI_REFUSALS:
+        return hold_reason(scene, job)
+    return job.comment if is_refusal(job.comment) else ""
+
+
+def is_refusal(comment: str) -> bool:
+    return bool(comment) and _REFUSAL.search(comment) is not None
+
+
+@fact("job", "text", needs="scheduler queues")
+def scheduler_mismatch(scene: Scene, job: Job) -> str:
+    """How TORQUE and the scheduler disagree about it; empty if they do not."""
+    snapshot = scene.snapshot
+    scheduled = snapshot.scheduled(job)
+    if scheduled is None:
+        if snapshot.schedule.at_capacity or job.state != "Q" or job.holds or is_parent(job.id):
+            return ""
+        queue = snapshot.queues.get(job.queue)
+        # How Moab names the members of a TORQUE array is not confirmed.
+        unmatched = is_member(job.id) and snapshot.policy.kind == "moab"
+        if queue is None or queue.routing or not queue.started or unmatched:
+            return ""
+        return "it is queued in TORQUE, but the scheduler does not list it"
+    if job.state == "H" and scheduled.section == "eligible":
+        return f"TORQUE holds it ({job.holds}), but the scheduler lists it as eligible"
+    held = scheduled.state == "Hold" or scheduled.holds & {"user", "system"}
+    if held and job.state == "Q" and not job.holds and not scheduled.block_reason:
+        kind = "+".join(sorted(scheduled.holds)) or "plain"
+        return f"the scheduler has a {kind} hold on it, which TORQUE does not show"
+    return ""

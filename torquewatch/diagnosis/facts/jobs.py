@@ -1,0 +1,119 @@
+"""Facts about a job that TORQUE alone knows."""
+
+from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.job import Job
+from torquewatch.diagnosis.facts.registry import fact, field
+from torquewatch.diagnosis.scene import Scene
+
+_EXITING_SUBSTATES = range(48, 59)
+
+field("job", "id", "text", "Its full id.")
+field("job", "state", "text", "Its state, as qstat shows it.", values="Q R H W E C S T")
+field("job", "substate", "number", "TORQUE's substate, such as 37.", needs="rights")
+field("job", "user", "text", "Its owner.", of="owner")
+field("job", "queue", "text", "Its queue.")
+field("job", "name", "text", "Its name.", attribute="Job_Name")
+field("job", "account", "text", "Its account (qsub -A).", attribute="Account_Name")
+field("job", "comment", "text", "Its comment.")
+field("job", "holds", "text", "Its TORQUE holds, such as `u` or `os`; empty for none.")
+field("job", "start_count", "number", "How often it was started.")
+field("job", "exit_status", "number", "The exit status of its last run.")
+field("job", "rerunnable", "flag", "It may be requeued.")
+field("job", "interactive", "flag", "It was started with qsub -I.")
+field("job", "nodes", "list", "The nodes that it was given.")
+field("job", "walltime", "duration", "The walltime that it asked for.")
+field("job", "changed_at", "time", "Its mtime.", of="mtime")
+field("job", "eligible_at", "time", "When it became eligible to run.", of="etime")
+field("job", "started_at", "time", "When it was last started.", of="start_time")
+field(
+    "job", "stagein_files", "list", "The files that it copies in.",
+    of="stagein_sources", attribute="stagein",
+)  # fmt: skip
+
+
+@fact("job", "text")
+def number(scene: Scene, job: Job) -> str:
+    """Its id without server or brackets."""
+    return short_id(job.id).partition("[")[0]
+
+
+@fact("job", "duration")
+def unchanged_for(scene: Scene, job: Job) -> float | None:
+    """The time since its mtime."""
+    return scene.age(job.mtime)
+
+
+@fact("job", "duration")
+def eligible_for(scene: Scene, job: Job) -> float | None:
+    """The time since it became eligible to run."""
+    return scene.age(job.etime)
+
+
+@fact("job", "duration")
+def since_last_start(scene: Scene, job: Job) -> float | None:
+    """The time since it was last started."""
+    return scene.age(job.start_time)
+
+
+@fact("job", "duration", attribute="resources_used")
+def overrun(scene: Scene, job: Job) -> float | None:
+    """How far it is past its walltime, by the server's own count."""
+    if job.walltime_used is not None and (limit := job.walltime):
+        return max(0, job.walltime_used - limit)
+    return None if job.walltime_left is None else max(0, -job.walltime_left)
+
+
+@fact("job", "time", attribute="resources_used")
+def limit_reached_at(scene: Scene, job: Job) -> float | None:
+    """When it passed its walltime."""
+    past = overrun(scene, job)
+    return scene.now - past if past else None
+
+
+@fact("job", "flag")
+def exiting(scene: Scene, job: Job) -> bool:
+    """It is in state E, or is still shown as running while it is being ended."""
+    return job.state == "E" or (job.state == "R" and job.substate in _EXITING_SUBSTATES)
+
+
+@fact("job", "flag")
+def array_parent(scene: Scene, job: Job) -> bool:
+    """It is an array's parent, such as `12[]`."""
+    return is_parent(job.id)
+
+
+@fact("job", "flag")
+def array_member(scene: Scene, job: Job) -> bool:
+    """It is an array's member, such as `12[3]`."""
+    return is_member(job.id)
+
+
+@fact("job", "number", needs="listing")
+def members(scene: Scene, job: Job) -> int | None:
+    """How many members the array has, in any state."""
+    if not is_parent(job.id):
+        return None
+    counts = scene.snapshot.member_states.get(short_id(job.id))
+    return counts.total() if counts else 0
+
+
+@fact("job", "text", needs="queues", values="execution routing")
+def queue_type(scene: Scene, job: Job) -> str | None:
+    """The kind of queue that it is in."""
+    queue = scene.snapshot.queues.get(job.queue)
+    return None if queue is None else "routing" if queue.routing else "execution"
+
+
+@fact("job", "list", needs="nodes")
+def silent_nodes(scene: Scene, job: Job) -> tuple[str, ...]:
+    """Those of its nodes that are down and no longer report."""
+    silent = scene.snapshot.silent_nodes
+    return tuple(name for name in job.nodes if name in silent) if silent else ()
+
+
+@fact("job", "time", needs="nodes")
+def silent_since(scene: Scene, job: Job) -> float | None:
+    """When the last of its silent nodes fell silent."""
+    moments = [scene.silent_since(name) for name in silent_nodes(scene, job)]
+    known = [moment for moment in moments if moment is not None]
+    return max(known) if known and len(known) == len(moments) else None

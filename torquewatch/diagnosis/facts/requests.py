@@ -1,0 +1,79 @@
+"""Facts about what a job asks for."""
+
+from torquewatch.cluster.admission import refusal_by_queues
+from torquewatch.cluster.fit import Fit
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.request import parse_nodes, parse_request
+from torquewatch.diagnosis.facts.registry import fact
+from torquewatch.diagnosis.scene import Scene
+
+
+def judge(scene: Scene, job: Job) -> Fit:
+    snapshot = scene.snapshot
+    on_nodes = scene.capacity.fit(job.resources)
+    queue = snapshot.queues.get(job.queue)
+    if queue is None or on_nodes.verdict == "unknown":
+        return on_nodes
+    if queue.routing:
+        if not set(queue.destinations) <= snapshot.queues.keys():
+            return Fit("unknown", reason="its queue routes to another server")
+    # TORQUE checks limits only as a job enters a queue. From then on, they bind it only if
+    # the scheduler holds it for them.
+    elif not ((scheduled := snapshot.scheduled(job)) and scheduled.scheduler_holds):
+        return on_nodes
+    return refusal_by_queues(job.resources, queue, snapshot.queues, snapshot.server) or on_nodes
+
+
+@fact("job", "text")
+def request(scene: Scene, job: Job) -> str:
+    """Its resource list, as qsub -l takes it."""
+    return ",".join(f"{name}={value}" for name, value in job.resources if name != "nodect")
+
+
+@fact("job", "number")
+def cores(scene: Scene, job: Job) -> int:
+    """How many cores it asks for."""
+    return parse_request(job.resources).cores
+
+
+@fact("job", "text", needs="nodes", values="yes not-now never unknown")
+def fits(scene: Scene, job: Job) -> str:
+    """Whether idle nodes could satisfy it; `not-now` means only with nodes that are down."""
+    return judge(scene, job).verdict
+
+
+@fact("job", "text", needs="nodes")
+def fit_limit(scene: Scene, job: Job) -> str:
+    """The resource that is short."""
+    return judge(scene, job).limit
+
+
+@fact("job", "text", needs="nodes")
+def fit_reason(scene: Scene, job: Job) -> str:
+    """Why it does not fit, and the largest request that would."""
+    fit = judge(scene, job)
+    return f"{fit.reason}; the largest that fits is {fit.largest}" if fit.largest else fit.reason
+
+
+@fact("job", "text", needs="nodes")
+def largest_request(scene: Scene, job: Job) -> str:
+    """The largest request that would fit, as qsub -l takes it."""
+    return judge(scene, job).largest_request
+
+
+@fact("job", "list", needs="nodes")
+def awaited_nodes(scene: Scene, job: Job) -> tuple[str, ...]:
+    """The down or drained nodes that its owner asked for, or without which it cannot run."""
+    named = map(scene.capacity.host_named, sorted(parse_request(job.resources).names))
+    away = tuple(name for name in named if name and not scene.snapshot.nodes[name].usable)
+    return away or scene.capacity.fit(job.resources).down_nodes
+
+
+@fact("job", "list", needs="nodes")
+def tied_to(scene: Scene, job: Job) -> tuple[str, ...]:
+    """Down nodes that `neednodes` names and the owner did not ask for. Managers see these."""
+    host_named = scene.capacity.host_named
+    asked = set(map(host_named, parse_request(job.resources).names))
+    chunks = parse_nodes(job.neednodes or "1") or ()
+    needed = dict.fromkeys(host_named(name) for chunk in chunks for name in chunk.names)
+    return tuple(n for n in needed if n and n not in asked and scene.snapshot.nodes[n].down)

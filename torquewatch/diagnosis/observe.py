@@ -1,0 +1,158 @@
+"""Adds to the memory what can only be learnt by comparing one poll with the last."""
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.schedule import ScheduledJob
+from torquewatch.cluster.snapshot import SOURCES
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import HoldTrail, Start
+
+QUICK_FAILURE = 30  # seconds from start to end
+FAILURE_WINDOW = 1800
+_SHORTEST_TOLERANCE = 300
+_KILLED = 256  # exit statuses from here up mean a signal, as from qdel
+_OVER_A_LIMIT = (-10, -11, -12)
+
+
+def observe(scene: Scene) -> None:
+    unknown = scene.snapshot.unknown
+    _observe_outages(scene)
+    if "nodes" not in unknown:
+        observe_silence(scene)
+    if "jobs" not in unknown:
+        _observe_starts(scene)
+    if "scheduler" not in unknown:
+        jobs, trails = scene.snapshot.schedule.jobs, scene.memory.trails
+        for short in trails.keys() - jobs.keys():
+            del trails[short]
+        for short, scheduled in jobs.items():
+            if scheduled.holds or scheduled.messages or short in trails:
+                observe_holds(scene, short)
+        scene.memory.marks["scheduler read"] = scene.steady
+
+
+def _observe_outages(scene: Scene) -> None:
+    """An outage lasts up to the first poll that succeeds after it."""
+    marks = scene.memory.marks
+    for source in SOURCES:
+        if marks.pop(f"failing {source}", None) or source in scene.snapshot.failed:
+            marks[f"outage {source}"] = scene.steady
+        if source in scene.snapshot.failed:
+            marks[f"failing {source}"] = scene.steady
+
+
+def observe_silence(scene: Scene) -> None:
+    """A new report, or a server restart that forgot the last one, starts the count again."""
+    snapshot, marks = scene.snapshot, scene.memory.marks
+    for key in [
+        key for key in marks if key.startswith(("silent ", "rectime ", "off ", "not-off "))
+    ]:
+        if key.partition(" ")[2] not in snapshot.silent_nodes:
+            del marks[key]
+    for name in snapshot.silent_nodes:
+        rectime = snapshot.nodes[name].rectime or 0
+        if marks.get(f"rectime {name}") != rectime:
+            marks[f"rectime {name}"], marks[f"silent {name}"] = rectime, scene.steady
+            marks.pop(f"off {name}", None)
+
+
+def _observe_starts(scene: Scene) -> None:
+    snapshot, memory = scene.snapshot, scene.memory
+    failed, horizon = memory.failed_starts, scene.now - FAILURE_WINDOW
+    recent = [job for job in snapshot.jobs.values() if (job.start_time or 0) > horizon]
+    worked_at: dict[str, float] = {}
+    for job in recent:
+        started = memory.steady(job.start_time or 0)
+        memory.marks["last start"] = max(
+            memory.marks.get("last start", 0), min(started, scene.steady)
+        )
+        if _failed_at_once(job):
+            failed[f"{job.id} {job.start_count}"] = Start(job.nodes[0], job.owner, started)
+        elif job.exec_host and _works(job, scene.now):
+            node = job.exec_host.partition("/")[0]
+            worked_at[node] = max(worked_at.get(node, 0), started)
+    for key, start in list(failed.items()):
+        if start.at <= max(memory.steady(horizon), worked_at.get(start.node, 0)):
+            del failed[key]
+
+
+def _works(job: Job, now: float) -> bool:
+    if job.state == "C":
+        return job.exit_status == 0
+    return job.state in "RE" and now - (job.start_time or 0) > QUICK_FAILURE
+
+
+def _failed_at_once(job: Job) -> bool:
+    status = job.exit_status
+    if not job.exec_host or not status or status >= _KILLED or status in _OVER_A_LIMIT:
+        return False
+    if job.state == "Q":
+        return status < 0
+    ended = job.comp_time or job.mtime or 0
+    return job.state == "C" and ended - (job.start_time or 0) <= QUICK_FAILURE
+
+
+def observe_holds(scene: Scene, short: str) -> None:
+    snapshot, memory = scene.snapshot, scene.memory
+    scheduled, job = snapshot.schedule.jobs.get(short), snapshot.find(short)
+    if scheduled is None:
+        return
+    trail = memory.trails.get(short)
+    ctime = job.ctime if job else trail.ctime if trail else None
+    if trail is None or trail.ctime not in (None, ctime):
+        trail = HoldTrail(ctime)
+    if scheduled.scheduler_holds:
+        causes = {scheduled.cause(scene.now), *(m.cause for m in scheduled.messages)}
+        lacks_nodes = bool(job and scene.capacity.fit(job.resources).verdict == "not-now")
+        trail = replace(
+            trail,
+            ctime=ctime,
+            saw_rm_failure=trail.saw_rm_failure or "rm-failure" in causes,
+            lacked_nodes=trail.lacked_nodes or lacks_nodes,
+        )
+    elif scheduled.section == "active":
+        trail = replace(trail, saw_rm_failure=False, lacked_nodes=False)
+    follow = _follow_maui if snapshot.policy.kind == "maui" else _follow_moab
+    memory.trails[short] = follow(scene, trail, scheduled)
+
+
+def _follow_moab(scene: Scene, trail: HoldTrail, job: ScheduledJob) -> HoldTrail:
+    """A hold that arrives with no new message is a person's, whatever older messages say."""
+    stamp = f"{job.messages[-1].created} {job.messages[-1].count}" if job.messages else ""
+    holds = job.scheduler_holds
+    by_moab = stamp != trail.stamp if holds - trail.holds else trail.set_by_scheduler
+    return replace(trail, holds=holds, stamp=stamp, set_by_scheduler=bool(holds) and by_moab)
+
+
+def _follow_maui(scene: Scene, trail: HoldTrail, job: ScheduledJob) -> HoldTrail:
+    """Maui sets a batch hold only together with a new defer, after DEFERCOUNT earlier ones."""
+    memory, policy, holds = scene.memory, scene.snapshot.policy, job.scheduler_holds
+    tolerance = max(_SHORTEST_TOLERANCE, memory.last_poll.next_by - memory.last_poll.at)
+    if holds and job.examined_at is None:
+        return replace(trail, set_by_scheduler=False)
+    if "batch" not in holds:
+        return replace(
+            trail,
+            holds=holds,
+            stamp=job.defer_stamp,
+            free_at=memory.steady(job.examined_at or scene.now),
+            deferred_before=trail.deferred_before or bool(holds),
+            set_by_scheduler=False,
+        )
+    if "batch" in trail.holds:
+        # A defer that ends before its time was released by someone, who then held the job again.
+        tampered = "defer" not in holds and scene.steady < trail.free_at + policy.defer_time
+        unwatched = scene.steady - memory.marks.get("scheduler read", 0) > tolerance
+        by_maui = trail.set_by_scheduler and job.start_count == trail.start_count
+        return replace(
+            trail, holds=holds, set_by_scheduler=by_maui and not tampered and not unwatched
+        )
+    by_maui = (
+        trail.deferred_before
+        and scene.steady - trail.free_at <= tolerance
+        and "defer" in holds
+        and job.defer_stamp != trail.stamp
+        and scene.now - (trail.ctime or 0) >= policy.defer_count * policy.defer_time
+    )
+    return replace(trail, holds=holds, start_count=job.start_count, set_by_scheduler=by_maui)

@@ -1,0 +1,165 @@
+"""Rule files: the shipped ones, with a site's overrides and additions."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from torquewatch.diagnosis.conditions import Condition, parse_conditions
+from torquewatch.diagnosis.facts import FACTS, Fact, SubjectKind
+from torquewatch.errors import ConfigError
+from torquewatch.settings_file import Duration, convert, key_name, read_toml, tidy_keys
+from torquewatch.shipped import shipped
+from torquewatch.text import unknown_name
+
+ActionName = Literal[
+    "comment", "hold", "hand-over", "untie", "release", "requeue", "delete", "purge"
+]
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+_RULE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+_MOST_RULES = 500
+
+
+class Example(Struct, frozen=True):
+    """A situation, as a saved capture or as TORQUE's and the scheduler's own attributes."""
+
+    title: str = ""
+    subject: str = ""
+    capture: str = ""
+    jobs: tuple[dict[str, Any], ...] = ()
+    nodes: tuple[dict[str, Any], ...] = ()
+    queues: tuple[dict[str, Any], ...] = ()
+    scheduler: Literal["maui", "moab", "none", "silent"] = "maui"
+    scheduled: tuple[dict[str, Any], ...] = ()
+
+
+class RuleFile(Struct, frozen=True):
+    description: str = ""
+    enabled: bool = True
+    subject: SubjectKind = "job"
+    when: dict[str, Any] = {}
+    yields_to: tuple[str, ...] = ()
+    after: Duration = Duration(0)
+    since: str = ""
+    prefer_observation: bool = False
+    summary: str = ""
+    evidence: tuple[str, ...] = ()
+    caused_by: str = ""
+    cores: str = "cores"
+    advice: str = ""
+    owner_advice: str = ""
+    repair: tuple[ActionName, ...] = ()
+    attempts: Annotated[int, Meta(ge=1, le=100)] = 3
+    retry_after: Annotated[tuple[Duration, ...], Meta(min_length=1)] = (
+        Duration(600),
+        Duration(1800),
+    )
+    last_attempt: Literal["same", "hand-over", "delete"] = "same"
+    site_wide_users: Annotated[int, Meta(ge=0)] = 0
+    hold_after_requeue: Duration = Duration(300)
+    comment: str = ""
+    must_match: tuple[Example, ...] = ()
+    must_not_match: tuple[Example, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    name: str
+    file: RuleFile
+    conditions: tuple[Condition, ...] = ()
+    paths: tuple[Path, ...] = ()
+    written: Mapping[str, Any] | None = None  # the merged TOML
+
+    def fact(self, name: str) -> Fact:
+        return FACTS[self.file.subject][key_name(name)]
+
+    @cached_property
+    def needs(self) -> frozenset[str]:
+        return frozenset().union(*(condition.fact.needs for condition in self.conditions))
+
+    @cached_property
+    def fact_names(self) -> list[str]:
+        file = self.file
+        texts = " ".join((file.summary, file.advice, file.owner_advice, file.comment))
+        named = (*file.when, *file.evidence, file.since, file.caused_by, file.cores)
+        return [key_name(name) for name in (*named, *PLACEHOLDER.findall(texts)) if name]
+
+
+def rule_files(folder: Path) -> list[Path]:
+    try:
+        paths = sorted(folder.iterdir()) if folder.exists() else []
+    except OSError as error:
+        raise ConfigError(f"{folder}: {error.strerror}") from None
+    files = [p for p in paths if p.suffix.lower() == ".toml" and not p.name.startswith(".")]
+    if len(files) > _MOST_RULES:
+        raise ConfigError(f"{folder}: more than the limit of {_MOST_RULES} rule files")
+    return files
+
+
+def load_rules(site_folder: Path | None) -> dict[str, Rule]:
+    """Every rule, disabled ones too, each after those that it yields to."""
+    sources: dict[str, list[Path]] = {}
+    for path in rule_files(shipped("rules")) + (rule_files(site_folder) if site_folder else []):
+        name = path.stem.lower().replace("_", "-")
+        if not _RULE_NAME.fullmatch(name):
+            raise ConfigError(f"{path}: a rule's file name has letters, digits and hyphens only")
+        sources.setdefault(name, []).append(path)
+    rules = {
+        name: _load_rule(name, paths, sources.keys() - {name}) for name, paths in sources.items()
+    }
+    try:
+        order = TopologicalSorter({name: rule.file.yields_to for name, rule in rules.items()})
+        return {name: rules[name] for name in order.static_order()}
+    except CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise ConfigError(
+            f"{site_folder}: rules yield to each other in a circle: {circle}"
+        ) from None
+
+
+def _load_rule(name: str, paths: list[Path], others: set[str]) -> Rule:
+    written: dict[str, Any] = {}
+    for path in paths:
+        table = tidy_keys(read_toml(path), path)
+        if isinstance(table.get("when"), dict):
+            table["when"] = written.get("when", {}) | tidy_keys(table["when"], path)
+        written |= table
+    where = paths[-1]
+    file = convert(written, RuleFile, where)
+    try:
+        if not file.when:
+            nearest = unknown_name("rule", name, others)
+            raise ValueError(f"a new rule needs a [when] table. If this is an override: {nearest}")
+        return Rule(
+            name, file, _checked_conditions(Rule(name, file), others), tuple(paths), written
+        )
+    except (ValueError, ConfigError) as error:
+        raise ConfigError(f"{where}: {error}") from None
+
+
+def _checked_conditions(rule: Rule, other_rules: Iterable[str]) -> tuple[Condition, ...]:
+    file, facts = rule.file, FACTS[rule.file.subject]
+    for name in rule.fact_names:
+        if name not in facts:
+            raise ValueError(unknown_name(f"{file.subject} fact", name, facts))
+    for name in file.yields_to:
+        if name not in other_rules:
+            raise ValueError(f"yields_to: {unknown_name('rule', name, other_rules)}")
+    for key, kind in (("since", "time"), ("caused_by", "list"), ("cores", "number")):
+        if (name := getattr(file, key)) and rule.fact(name).kind != kind:
+            raise ValueError(f"{key} takes a {kind}, and {name} is a {rule.fact(name).kind}")
+    if file.repair and file.subject != "job":
+        raise ValueError("only jobs can be repaired")
+    if set(file.repair) - {"comment"} and not file.after:
+        raise ValueError("a rule that repairs needs `after`: how long the fault must have lasted")
+    return tuple(
+        condition
+        for name, written in file.when.items()
+        for condition in parse_conditions(facts[name], written)
+    )

@@ -1,0 +1,1 @@
+"""What was seen, done, paused and ignored, kept in SQLite."""

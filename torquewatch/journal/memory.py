@@ -1,0 +1,182 @@
+"""What torquewatch carries from one poll to the next.
+
+These records are stored as JSON. A new field needs a default, so that older journals still open.
+Times here are on the steady axis of `Timeline`, which no step of the clock moves.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from torquewatch.clock import Clock
+from torquewatch.cluster.job import Job
+
+_SMALLEST_STEP = 30.0
+
+
+class Timeline(Struct, frozen=True):
+    """Ties steady time to the wall clock, as both stood at the last poll."""
+
+    steady: float = 0
+    offset: float = 0  # steady minus wall
+    monotonic: float = 0
+    boot_id: str = ""
+    stepped_at: float = 0  # nothing counts as lasting from before this
+
+    def advanced(self, clock: Clock) -> "Timeline":
+        wall, monotonic, boot_id = clock.wall(), clock.monotonic(), clock.boot_id()
+        steady, offset, stepped_at = wall + self.offset, self.offset, self.stepped_at
+        if self.steady and boot_id == self.boot_id:
+            expected = self.steady + monotonic - self.monotonic
+        else:
+            expected = max(steady, self.steady)
+        if abs(steady - expected) > _SMALLEST_STEP:
+            steady, offset, stepped_at = expected, expected - wall, expected
+        return Timeline(steady, offset, monotonic, boot_id, stepped_at)
+
+
+class Sighting(Struct, frozen=True):
+    """A finding that is open."""
+
+    rule: str
+    subject: str
+    ctime: int | None  # tells a job from an earlier one with its id
+    since: float  # start of unbroken observation
+    cause_remains: bool = False
+    cause_gone_at: float = 0
+    verdict: str = ""
+
+
+class Intent(Struct, frozen=True):
+    """A command that may have run, and whose effect is not known yet."""
+
+    step: str
+    argv: tuple[str, ...]
+    at: float
+    start_count: int = 0
+    ended_at: float | None = None  # None: the process died before the command returned
+    failed: bool = False  # it exited with an error
+    unanswered: bool = False  # it was cut off at its time limit
+
+
+class OwnHold(Struct, frozen=True):
+    """How the job looked after our last command. While this stands, the hold is ours."""
+
+    kind: str  # o or u
+    comment: str
+    mtime: int | None
+
+    def stands_on(self, job: Job) -> bool:
+        return (job.holds, job.comment, job.mtime) == (self.kind, self.comment, self.mtime)
+
+
+Phase = Literal["idle", "acting", "held", "following", "handed-over", "left"]
+
+
+class Case(Struct, frozen=True):
+    """The repairs of one job."""
+
+    job: str
+    ctime: int | None
+    rule: str
+    owner: str = ""
+    summary: str = ""
+    stuck_since: float = 0
+    phase: Phase = "idle"
+    attempts: int = 0
+    rounds: int = 0  # attempts, with those that a site-wide fault made free
+    acted_at: float = 0
+    action: str = ""
+    todo: tuple[str, ...] = ()  # the action's remaining steps
+    comment: str = ""  # what its comment step writes
+    retries_stage_in: bool = False  # its Execution_Time is TORQUE's, not the owner's
+    intent: Intent | None = None
+    hold: OwnHold | None = None
+    lift_at: float = 0
+    failed_lifts: int = 0
+    vouched: bool = False  # a person said that its hold may be lifted
+    without_effect: tuple[str, ...] = ()  # actions of the current attempt
+    commented: tuple[str, ...] = ()  # rules whose comment was written
+    note: str = ""  # why it was left to a person, or how the last try failed
+
+
+class HoldTrail(Struct, frozen=True):
+    """How a job's scheduler holds developed, which is the only evidence of who set them."""
+
+    ctime: int | None
+    holds: frozenset[str] = frozenset()
+    stamp: str = ""  # its newest defer or message
+    start_count: int = 0
+    free_at: float = 0  # when it was last seen without a batch hold
+    deferred_before: bool = False
+    set_by_scheduler: bool = False
+    saw_rm_failure: bool = False
+    lacked_nodes: bool = False
+
+
+class Start(Struct, frozen=True):
+    """One start of a job that ended badly almost at once."""
+
+    node: str
+    owner: str
+    at: float
+
+
+class Control(Struct, frozen=True):
+    """A pause, or an ignore."""
+
+    kind: Literal["pause", "job", "user", "queue", "node"]
+    target: str
+    who: str
+    why: str
+    until: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.target}".strip()
+
+
+class RuleState(Struct, frozen=True):
+    failed_jobs: tuple[str, ...] = ()  # in a row
+    stopped: bool = False
+
+
+class Notice(Struct, frozen=True):
+    """Mail for a job's owner. It is kept after sending, so that it is never repeated."""
+
+    job: str
+    owner: str
+    text: str
+    sent: bool = False
+
+
+class LastPoll(Struct, frozen=True):
+    at: float = 0
+    next_by: float = 0  # a later poll than this has broken the observation
+    by_daemon: bool = False
+    allow: tuple[str, ...] = ()
+    summary: str = ""
+    unknown: tuple[str, ...] = ()
+    for_a_person: tuple[str, ...] = ()
+
+
+@dataclass
+class Memory:
+    timeline: Timeline = field(default_factory=Timeline)
+    last_poll: LastPoll = field(default_factory=LastPoll)
+    sightings: dict[str, Sighting] = field(default_factory=dict)  # by "rule subject"
+    cases: dict[str, Case] = field(default_factory=dict)  # by job id
+    trails: dict[str, HoldTrail] = field(default_factory=dict)  # by short id
+    failed_starts: dict[str, Start] = field(default_factory=dict)  # by "job start_count"
+    controls: dict[str, Control] = field(default_factory=dict)
+    rules: dict[str, RuleState] = field(default_factory=dict)
+    notices: dict[str, Notice] = field(default_factory=dict)
+    # Moments, by "outage SOURCE", "silent NODE", "off NODE", "not-off NODE", "mailed OWNER"…
+    marks: dict[str, float] = field(default_factory=dict)
+    spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # in the last hour
+    observing: bool = False  # polls follow each other, so sightings can age
+
+    def steady(self, wall: float) -> float:
+        return wall + self.timeline.offset

@@ -1,0 +1,235 @@
+"""The journal: a history of events, the current Memory, and what the budgets have spent."""
+
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from torquewatch.clock import Clock
+from torquewatch.cluster.ids import is_job_id, short_id
+from torquewatch.errors import JournalError
+from torquewatch.journal.locks import open_private
+from torquewatch.journal.memory import (
+    Case,
+    Control,
+    HoldTrail,
+    LastPoll,
+    Memory,
+    Notice,
+    RuleState,
+    Sighting,
+    Start,
+    Timeline,
+)
+
+FORMAT = 1
+FILE_NAME = "journal.sqlite"
+MOST_EVENTS = 1_000_000
+MOST_BYTES = 512 * 2**20
+BUDGET_PERIOD = 3600
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, kind TEXT NOT NULL,
+    rule TEXT NOT NULL, subject TEXT NOT NULL, text TEXT NOT NULL, detail TEXT NOT NULL,
+    lookup TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS events_by_subject ON events (lookup, id);
+CREATE TABLE IF NOT EXISTS memory (
+    kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, key)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS spent (at REAL NOT NULL, word TEXT NOT NULL, owner TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+_TABLES: dict[str, Any] = {
+    "sightings": Sighting,
+    "cases": Case,
+    "trails": HoldTrail,
+    "failed_starts": Start,
+    "controls": Control,
+    "rules": RuleState,
+    "notices": Notice,
+    "marks": float,
+}
+_SINGLES: dict[str, Any] = {"timeline": Timeline, "last_poll": LastPoll}
+_DECODERS = {kind: msgspec.json.Decoder(shape) for kind, shape in (_TABLES | _SINGLES).items()}
+
+
+class Event(Struct, frozen=True):
+    at: float  # by the wall clock
+    kind: str
+    rule: str
+    subject: str
+    text: str
+    detail: dict[str, Any] = {}
+
+
+class Journal:
+    def __init__(self, folder: Path, clock: Clock, writable: bool = True) -> None:
+        self.path = folder / FILE_NAME
+        self._clock = clock
+        self._writable = writable
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._stored: dict[str, dict[str, Any]] = {}
+
+    @property
+    def was_created(self) -> bool:
+        """Also true if the folder is closed to this user, so that using it says so."""
+        try:
+            return self.path.stat().st_size > 0
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def load(self) -> Memory:
+        memory = Memory()
+        with self._transaction() as database:
+            for kind, key, value in database.execute("SELECT kind, key, value FROM memory"):
+                if kind in _SINGLES:
+                    setattr(memory, kind, _DECODERS[kind].decode(value))
+                elif kind in _TABLES:
+                    getattr(memory, kind)[key] = _DECODERS[kind].decode(value)
+            self._stored = {kind: dict(table) for kind, table in _tables(memory).items()}
+            memory.timeline = memory.timeline.advanced(self._clock)
+            spent = "SELECT word, owner FROM spent WHERE at > ?"
+            memory.spent = Counter(
+                database.execute(spent, [memory.timeline.steady - BUDGET_PERIOD])
+            )
+        return memory
+
+    def refresh_controls(self, memory: Memory) -> None:
+        """A pause counts from the moment that it is set, even in the middle of a poll."""
+        with self._transaction() as database:
+            rows = database.execute("SELECT key, value FROM memory WHERE kind = 'controls'")
+            memory.controls = {key: _DECODERS["controls"].decode(value) for key, value in rows}
+        self._stored["controls"] = dict(memory.controls)
+
+    def save(
+        self, memory: Memory, events: Sequence[Event] = (), spend: tuple[str, str] | None = None
+    ) -> None:
+        """One transaction. It writes only what differs from the last load or save, so that
+        it cannot undo what another process has set meanwhile."""
+        changed = {k: t for k, t in _tables(memory).items() if t != self._stored.get(k, {})}
+        with self._transaction("IMMEDIATE") as database:
+            for kind, table in changed.items():
+                old = self._stored.get(kind, {})
+                database.executemany(
+                    "DELETE FROM memory WHERE kind = ? AND key = ?",
+                    ((kind, key) for key in old.keys() - table.keys()),
+                )
+                database.executemany(
+                    "INSERT OR REPLACE INTO memory VALUES (?, ?, ?)",
+                    (
+                        (kind, key, _json(value))
+                        for key, value in table.items()
+                        if old.get(key) is not value and old.get(key) != value
+                    ),
+                )
+            database.executemany(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    (e.at, e.kind, e.rule, e.subject, e.text, _json(e.detail), _lookup(e.subject))
+                    for e in events
+                ),
+            )
+            if spend:
+                now = memory.steady(self._clock.wall())
+                database.execute("INSERT INTO spent VALUES (?, ?, ?)", (now, *spend))
+        self._stored |= {kind: dict(table) for kind, table in changed.items()}
+        if spend:
+            memory.spent[spend] += 1
+
+    def prune(self, memory: Memory) -> None:
+        """Drops the oldest events. SQLite reuses their pages, so the file stops growing."""
+        with self._transaction("IMMEDIATE") as database:
+            database.execute(
+                "DELETE FROM spent WHERE at <= ?", [memory.timeline.steady - BUDGET_PERIOD]
+            )
+            oldest, newest, size = database.execute(
+                "SELECT (SELECT min(id) FROM events), (SELECT max(id) FROM events),"
+                " (page_count - freelist_count) * page_size"
+                " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            ).fetchone()
+            if newest:
+                keep = MOST_EVENTS if size <= MOST_BYTES else (newest - oldest) * 9 // 10
+                database.execute("DELETE FROM events WHERE id <= ?", [newest - keep])
+
+    def events(self, subject: str | None, most: int) -> list[Event]:
+        """The newest `most`, oldest first. An array's parent stands for its members too."""
+        where, values = "", []
+        if subject is not None and "[]" in subject:
+            number = subject.partition("[")[0]
+            where, values = "WHERE lookup >= ? AND lookup < ?", [f"{number}[", f"{number}\\"]
+        elif subject is not None:
+            where, values = "WHERE lookup = ?", [_lookup(subject)]
+        query = f"SELECT at, kind, rule, subject, text, detail FROM events {where} ORDER BY id DESC"
+        with self._transaction() as database:
+            rows = database.execute(f"{query} LIMIT ?", [*values, most]).fetchall()
+            return list(_events(reversed(rows)))
+
+    def count_events(self, since: float) -> Counter[tuple[str, str]]:
+        """By kind and rule."""
+        with self._transaction() as database:
+            query = "SELECT kind, rule, count(*) FROM events WHERE at > ? GROUP BY kind, rule"
+            return Counter({(kind, rule): n for kind, rule, n in database.execute(query, [since])})
+
+    @contextmanager
+    def _transaction(self, mode: str = "") -> Iterator[sqlite3.Connection]:
+        try:
+            database = self._connect()
+            database.execute(f"BEGIN {mode}")
+            with database:
+                yield database
+        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+            self.close()
+            raise JournalError(f"the journal {self.path} cannot be used: {error}") from None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
+            return self._connection
+        self.close()
+        if self._writable and not self.path.exists():
+            os.close(open_private(self.path))
+        self._inode = self.path.stat().st_ino
+        address = f"{self.path.absolute().as_uri()}?mode={'rw' if self._writable else 'ro'}"
+        database = self._connection = sqlite3.connect(
+            address, timeout=20, isolation_level=None, check_same_thread=False, uri=True
+        )
+        database.execute("PRAGMA synchronous = EXTRA")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise sqlite3.DatabaseError(f"it has format {version}, from a later torquewatch")
+        if version == 0 and self._writable:
+            database.executescript(_SCHEMA)
+        return database
+
+
+def _tables(memory: Memory) -> dict[str, dict[str, Any]]:
+    singles = {kind: {"": getattr(memory, kind)} for kind in _SINGLES}
+    return singles | {kind: getattr(memory, kind) for kind in _TABLES}
+
+
+def _events(rows: Iterable[tuple[float, str, str, str, str, str]]) -> Iterator[Event]:
+    for at, kind, rule, subject, text, detail in rows:
+        yield Event(at, kind, rule, subject, text, msgspec.json.decode(detail))
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _lookup(subject: str) -> str:
+    return short_id(subject) if is_job_id(subject) else subject

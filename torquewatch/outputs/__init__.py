@@ -1,0 +1,1 @@
+"""What people and Prometheus see: text, JSON, metrics, logs and mail."""

@@ -1,0 +1,1 @@
+"""Putting a Snapshot together, from a live cluster or from saved output."""

@@ -1,0 +1,35 @@
+"""Arrays' parents in a large queue, where asking for one would list every job."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.ids import is_member, parent_of
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.server import Queue
+
+TOO_LARGE = "the queue is too large to read the record of an array that has no members"
+
+
+def sample_members(states: Mapping[str, str]) -> dict[str, str]:
+    """One member for each parent: a queued one if there is one, else a held one."""
+    rank = {"Q": 0, "H": 1}
+    best: dict[str, tuple[int, str]] = {}
+    for job_id, state in states.items():
+        if is_member(job_id):
+            number, place = job_id.partition("[")[0], rank.get(state, 2)
+            if number not in best or place < best[number][0]:
+                best[number] = place, job_id
+    return {parent_of(member): member for _, member in best.values()}
+
+
+def parent_like(member: Job) -> Job:
+    """Members share their parent's request, dependency and owner."""
+    return replace(member, id=parent_of(member.id), exec_host="", start_count=0, state="Q")
+
+
+def parent_from_table(row: Job, job_id: str, queues: Mapping[str, Queue]) -> Job:
+    """Has no ctime, which marks it as unfit to act on. The table cuts queue names short."""
+    meant = [queue for name, queue in queues.items() if name[:8] == row.queue]
+    queue = max(meant, key=lambda queue: queue.routing).name if meant else row.queue
+    return replace(row, id=job_id, queue=queue)

@@ -1,0 +1,121 @@
+"""The closed set of actions that a rule's ladder can name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.ids import short_id
+from torquewatch.cluster.job import STAGE_IN_FAILED
+from torquewatch.config import Word
+from torquewatch.diagnosis.sightings import stuck_since
+from torquewatch.journal.memory import Case, OwnHold
+from torquewatch.remedy import guards
+from torquewatch.remedy.situation import Objection, Situation
+from torquewatch.remedy.steps import STEPS, comment_text
+from torquewatch.text import span
+
+LIFT = "lift"
+
+
+@dataclass(frozen=True)
+class Action:
+    steps: tuple[str, ...]
+    guard: Callable[[Situation], Objection | None]
+    needs: tuple[str, ...] = ()  # sources that its guard reads
+    needs_proof: bool = False
+    is_attempt: bool = True
+    escalates: bool = False  # if it is accepted and has no effect, the ladder goes on
+
+    @property
+    def main_step(self) -> str:
+        return next(step for step in self.steps if not STEPS[step].optional)
+
+
+ACTIONS: dict[str, Action] = {
+    "comment": Action(("comment",), guards.against_comment, is_attempt=False),
+    "hold": Action(("hold", "mark"), guards.against_hold),
+    "hand-over": Action(("user-hold", "mark"), guards.against_hold),
+    "untie": Action(("untie",), guards.against_untie, ("nodes", "queues", "scheduler")),
+    "release": Action(("release",), guards.against_release, ("nodes", "scheduler")),
+    "requeue": Action(("requeue", "untie-after"), guards.against_requeue, ("nodes",), True),
+    "delete": Action(("delete",), guards.against_delete, ("queues",), escalates=True),
+    "purge": Action(("purge",), guards.against_purge, ("nodes", "queues"), True, escalates=True),
+    LIFT: Action(("unmark", "lift", "retry-now"), lambda situation: None, is_attempt=False),
+}
+
+
+def begin(name: str, situation: Situation, free: bool) -> Case:
+    """The job's case as this action starts. A `free` attempt uses none up."""
+    action, case, finding = ACTIONS[name], situation.case, situation.finding
+    file, now = finding.rule.file, situation.scene.steady
+    steps, cause, outlook = action.steps, finding.say(file.comment) or finding.summary, ""
+    counted = action.is_attempt and not case.without_effect
+    lift_at = now
+    if name == "hold":
+        delay = back_off(situation, case.rounds + 1)
+        lift_at, outlook = now + delay, f"Held for {span(delay)} before it is tried again"
+    elif name == "hand-over":
+        outlook = (
+            f"Handed over to you: mend that and run qrls {short_id(case.job)} or delete the job"
+        )
+    elif name == "requeue" and guards.leaves_processes(situation):
+        steps = ("requeue", "hold", "mark", "untie-after")
+        lift_at = now + file.hold_after_requeue
+        outlook = f"Held for {span(file.hold_after_requeue)} while its other nodes clean up"
+    elif name == LIFT:
+        return replace(
+            case,
+            phase="acting",
+            action=name,
+            todo=steps,
+            comment=comment_text(case.rule, case.summary, "Released to be tried again"),
+            vouched=situation.vouched,
+        )
+    return replace(
+        case,
+        rule=finding.rule.name,
+        summary=cause,
+        stuck_since=case.stuck_since or stuck_since(finding) or now,
+        phase="acting",
+        attempts=case.attempts + (counted and not free),
+        rounds=case.rounds + counted,
+        acted_at=now if action.is_attempt else case.acted_at,
+        action=name,
+        todo=steps,
+        comment=comment_text(finding.rule.name, cause, outlook),
+        retries_stage_in=situation.job.substate == STAGE_IN_FAILED,
+        lift_at=lift_at,
+        failed_lifts=0,
+        commented=(*case.commented, finding.rule.name) if name == "comment" else case.commented,
+        note="",
+    )
+
+
+def back_off(situation: Situation, rounds: int) -> float:
+    delays = situation.finding.rule.file.retry_after
+    return delays[min(rounds, len(delays)) - 1]
+
+
+def required_words(case: Case) -> list[Word]:
+    """A job is held only if that hold could be lifted again."""
+    words = [STEPS[step].word for step in case.todo if not STEPS[step].optional]
+    return [*words, "release"] if "hold" in words else words
+
+
+def preview(situation: Situation, case: Case) -> list[list[str]]:
+    """The commands that the case's steps would run, as far as can be told beforehand."""
+    scene, job, commands = situation.scene, situation.job, []
+    for name in case.todo:
+        step = STEPS[name]
+        if step.optional and step.word not in situation.config.allow:
+            continue
+        if command := step.command(scene, job, case):
+            commands.append(command)
+        if name == "requeue":
+            job = replace(job, state="Q")
+        elif step.word == "hold":
+            case = replace(case, hold=OwnHold("", "", None))
+        elif name == "lift":
+            job = replace(job, state="W" if (job.execution_time or 0) > scene.now else "Q")
+    return commands

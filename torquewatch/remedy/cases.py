@@ -1,0 +1,130 @@
+"""Following repairs from poll to poll: what worked, and what someone else has changed."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.job import Job
+from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.rules import Rule, RuleFile
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import Case, Memory, OwnHold, RuleState
+from torquewatch.journal.store import Event
+from torquewatch.remedy.steps import SIGNATURE
+
+FAILURES_TO_STOP = 5
+_HOLD_COMMENT = re.compile(rf"{re.escape(SIGNATURE)}([a-z0-9-]+)\): (.*)\. Held for ")
+
+
+def case_of(memory: Memory, job: Job) -> Case | None:
+    case = memory.cases.get(job.id)
+    return case if case and job.ctime in (case.ctime, None) else None
+
+
+def case_event(scene: Scene, kind: str, case: Case, text: str, **detail: object) -> Event:
+    return Event(scene.now, kind, case.rule, case.job, text, {"action": case.action, **detail})
+
+
+def succeed(scene: Scene, case: Case, text: str) -> Iterator[Event]:
+    memory = scene.memory
+    memory.cases[case.job] = replace(case, phase="idle", stuck_since=0)
+    forget_failures(memory, case.rule)
+    yield case_event(scene, "repaired", case, text, seconds=round(scene.steady - case.stuck_since))
+
+
+def forget_failures(memory: Memory, rule: str) -> None:
+    if rule in memory.rules and not memory.rules[rule].stopped:
+        del memory.rules[rule]
+
+
+def count_failure(scene: Scene, case: Case) -> Iterator[Event]:
+    state = scene.memory.rules.get(case.rule, RuleState())
+    if not state.stopped:
+        jobs = tuple(dict.fromkeys((*state.failed_jobs, case.job)))
+        scene.memory.rules[case.rule] = RuleState(jobs, stopped=len(jobs) >= FAILURES_TO_STOP)
+        if len(jobs) >= FAILURES_TO_STOP:
+            text = f"the repairs of {len(jobs)} jobs in a row failed: {', '.join(jobs)}"
+            yield Event(scene.now, "rule-stopped", case.rule, "cluster", text)
+
+
+def leave(scene: Scene, case: Case, why: str) -> Iterator[Event]:
+    scene.memory.cases[case.job] = replace(case, phase="left", todo=(), intent=None, note=why)
+    yield case_event(scene, "left", case, why)
+
+
+def review(scene: Scene) -> list[Event]:
+    events: list[Event] = []
+    snapshot, cases = scene.snapshot, scene.memory.cases
+    for held in snapshot.by_state.get("H", ()):
+        if held.comment and "o" in held.holds and not case_of(scene.memory, held):
+            events += _adopt(scene, held)
+    for case in list(cases.values()):
+        job = snapshot.jobs.get(case.job)
+        if case.phase == "acting" or (job is None and not snapshot.is_gone(case.job)):
+            continue
+        if job is None or job.state == "C" or job.ctime not in (case.ctime, None):
+            if case.phase == "following" and job and job.ctime == case.ctime and job.start_time:
+                events += succeed(scene, case, "it has run")
+            elif case.phase != "idle":
+                events.append(case_event(scene, "closed", case, "the job has left the queue"))
+            del cases[case.job]
+        elif case.hold:
+            events += review_hold(scene, case, job)
+        elif case.phase == "following":
+            events += _follow(scene, case, job)
+    return events
+
+
+def _adopt(scene: Scene, job: Job) -> Iterator[Event]:
+    """Keeps a hold in sight after the journal that recorded it was lost."""
+    if match := _HOLD_COMMENT.match(job.comment):
+        hold, since = (
+            OwnHold("o", job.comment, job.mtime),
+            scene.memory.steady(job.mtime or scene.now),
+        )
+        case = Case(job.id, job.ctime, match[1], job.owner, match[2], since, hold=hold)
+        yield from leave(
+            scene, case, "its comment says that torquewatch held it, but no journal at hand does"
+        )
+
+
+def review_hold(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
+    assert case.hold
+    if case.hold.kind in job.holds:
+        if case.phase == "held" and not case.hold.stands_on(job):
+            why = "it was changed, or pbs_server restarted, after torquewatch held it"
+            yield from leave(scene, case, why)
+    elif case.phase == "handed-over":
+        scene.memory.cases[case.job] = replace(case, phase="idle", hold=None)
+        yield case_event(scene, "closed", case, "its owner has released it")
+    else:
+        yield from leave(scene, replace(case, hold=None), "someone else lifted torquewatch's hold")
+
+
+def _follow(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
+    if job.state in "RE":
+        yield from succeed(scene, case, "it is running")
+    elif case.action == "release" and (scheduled := scene.snapshot.scheduled(job)):
+        if scheduled.section != "blocked":
+            yield from succeed(scene, case, "it is eligible again")
+        elif "batch" in scheduled.holds:
+            note = "it was held again after its release"
+            scene.memory.cases[case.job] = replace(case, phase="idle", note=note)
+            yield case_event(scene, "failed", case, note)
+            yield from count_failure(scene, case)
+
+
+def with_open_cases(
+    scene: Scene, rules: Mapping[str, Rule], found: list[Finding], only: Job | None = None
+) -> list[Finding]:
+    """A job under our hold matches no rule, and must not drop out of sight for that."""
+    open_cases = {}
+    for job_id in [only.id] if only else scene.memory.cases:
+        job = scene.snapshot.jobs.get(job_id)
+        case = case_of(scene.memory, job) if job else None
+        if job and case and (case.hold or case.phase == "acting"):
+            rule = rules.get(case.rule) or Rule(case.rule, RuleFile(enabled=False))
+            finding = Finding(rule, job.id, job, scene, case.summary)
+            open_cases[finding.key] = finding
+    return [finding for finding in found if finding.key not in open_cases] + [*open_cases.values()]

@@ -1,0 +1,248 @@
+"""Running one action's steps: write the intent, run the command, look, and record what is seen."""
+
+import shlex
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from torquewatch.clock import Clock
+from torquewatch.cluster.ids import is_job_id, is_parent
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.config import Config
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import Case, Intent, Memory, OwnHold
+from torquewatch.journal.store import Event, Journal
+from torquewatch.process import Commands
+from torquewatch.reading.live import LiveCluster
+from torquewatch.remedy import cases
+from torquewatch.remedy.actions import ACTIONS, LIFT
+from torquewatch.remedy.budget import Allowance
+from torquewatch.remedy.cases import case_event
+from torquewatch.remedy.steps import STEPS
+
+_LOOK_AGAIN_AFTER = (0.3, 1.0, 2.0)
+_UNSURE_FOR = 600  # a command that timed out, or whose end nobody saw, may still take effect
+_OWN_CHANGE_WITHIN = 3
+_MOST_LIFTS = 3
+_LIFT_AGAIN_AFTER = 300
+_STEPS_WORTH_RESUMING = ("mark", "untie-after")
+_DONE = {"requeue": "it was requeued", "delete": "it was deleted", "purge": "it was purged"}
+
+
+class Ladder:
+    def __init__(
+        self,
+        config: Config,
+        cluster: LiveCluster,
+        commands: Commands,
+        journal: Journal,
+        memory: Memory,
+        clock: Clock,
+    ) -> None:
+        self.config = config
+        self.cluster = cluster
+        self.commands = commands
+        self.memory = memory
+        self.journal = journal
+        self.clock = clock
+        self.events: list[Event] = []
+
+    def record(self, events: Iterable[Event], spend: tuple[str, str] | None = None) -> None:
+        events = list(events)
+        self.journal.save(self.memory, events, spend)
+        self.events += events
+
+    def climb(self, scene: Scene, case: Case) -> None:
+        """Runs the case's remaining steps. `scene` has the job as it was read a moment ago."""
+        while case.todo:
+            step, job = STEPS[case.todo[0]], _same_job(scene, case)
+            if job is None:
+                break
+            if step.optional and step.needs:
+                scene = self._look(scene.snapshot, case, step.needs) or scene
+                job = _same_job(scene, case) or job
+            if (
+                case.hold
+                and case.phase == "acting"
+                and case.action != LIFT
+                and not case.hold.stands_on(job)
+            ):
+                self.record(
+                    cases.leave(scene, case, "someone changed it while torquewatch was holding it")
+                )
+                return
+            command = step.command(scene, job, case) if self._may_run(case) else None
+            if command is None or not is_job_id(job.id):
+                case = replace(case, todo=case.todo[1:])
+                continue
+            after = self._run(scene, case, job, command)
+            if after is None:
+                return
+            scene, case = after, self.memory.cases[case.job]
+            if case.intent or case.phase != "acting":
+                return
+        self._finish(scene, case)
+
+    def resume(self, snapshot: Snapshot, case: Case, hands_off: bool) -> None:
+        """Finds out what became of a command, after a crash or a slow effect, and goes on."""
+        needs = STEPS[case.intent.step].needs if case.intent else ()
+        scene = self._look(snapshot, case, needs)
+        if scene is None:
+            return
+        if case.intent:
+            self._settle(scene, case, at_once=False)
+            case = self.memory.cases[case.job]
+        if case.phase == "acting" and not case.intent:
+            todo = tuple(step for step in case.todo if step in _STEPS_WORTH_RESUMING)
+            if not (todo and hands_off):
+                self.climb(scene, replace(case, todo=todo))
+
+    def _may_run(self, case: Case) -> bool:
+        step = STEPS[case.todo[0]]
+        if step.word not in self.config.allow:
+            return False
+        if step.optional and case.action != LIFT:
+            return not Allowance(self.config, self.memory.spent).shortage(step.word, case.owner)
+        return True
+
+    def _run(self, scene: Scene, case: Case, job: Job, command: list[str]) -> Scene | None:
+        name, step = case.todo[0], STEPS[case.todo[0]]
+        intent = Intent(name, tuple(command), self._now(), job.start_count)
+        case = self.memory.cases[case.job] = replace(case, intent=intent, todo=case.todo[1:])
+        written = case_event(
+            scene, "intent", case, shlex.join(command), before=msgspec.to_builtins(job)
+        )
+        self.record([written], spend=None if case.action == LIFT else (step.word, case.owner))
+
+        result = self.commands.run(*command)
+        refused = not result.ok and result.cut in ("", "missing")
+        intent = replace(
+            intent, ended_at=self._now(), failed=refused, unanswered=not result.ok and not refused
+        )
+        case = self.memory.cases[case.job] = replace(case, intent=intent)
+        said = f"exited 0{result.said and f': {result.said}'}" if result.ok else result.problem
+        ran = Event(
+            self.clock.wall(), "command", case.rule, case.job, said, {"status": result.status}
+        )
+
+        after = self._look(scene.snapshot, case, step.needs)
+        for pause in _LOOK_AGAIN_AFTER if result.ok else ():
+            if after is None or step.worked(after, _same_job(after, case), intent):
+                break
+            self.clock.sleep(pause)
+            after = self._look(scene.snapshot, case, step.needs)
+        if after is None:
+            self.record([ran])
+        else:
+            self._settle(after, case, at_once=result.ok, earlier=[ran])
+        return after
+
+    def _settle(
+        self, scene: Scene, case: Case, at_once: bool, earlier: Iterable[Event] = ()
+    ) -> None:
+        """Judges the case's intent by the job's state, or leaves it open for a later look."""
+        assert case.intent
+        intent, job, events = case.intent, _same_job(scene, case), list(earlier)
+        step = STEPS[intent.step]
+        worked = step.worked(scene, job, intent)
+        sure = intent.ended_at is not None and not intent.unanswered
+        patience = (0 if intent.failed else step.patience) if sure else _UNSURE_FOR
+        if not worked and job and self._now() - intent.at < patience:
+            self.record(events)
+            return
+        outcome = "worked" if worked else "failed"
+        text = f"{shlex.join(intent.argv[:3])} {'took effect' if worked else 'had no effect'}"
+        after = msgspec.to_builtins(job)
+        events.append(
+            case_event(scene, "result", case, text, outcome=outcome, step=intent.step, after=after)
+        )
+        case = self.memory.cases[case.job] = replace(case, intent=None)
+        if worked and job:
+            events += self._note_effect(scene, case, job, intent, at_once)
+        elif job is None and not worked:
+            self.memory.cases[case.job] = replace(case, phase="idle", todo=(), hold=None)
+        elif not worked and not step.optional:
+            events += self._note_failure(scene, case, intent, accepted=sure and not intent.failed)
+        self.record(events)
+
+    def _note_effect(
+        self, scene: Scene, case: Case, job: Job, intent: Intent, at_once: bool
+    ) -> Iterable[Event]:
+        if intent.step == "lift":
+            self.memory.cases[case.job] = replace(case, hold=None)
+            return ()
+        takes_hold = STEPS[intent.step].word == "hold"
+        if not takes_hold and case.hold is None:
+            return ()
+        kind = case.hold.kind if case.hold else intent.argv[2]
+        case = self.memory.cases[case.job] = replace(
+            case, hold=OwnHold(kind, job.comment, job.mtime)
+        )
+        # Seen late, a change is ours only if the job last changed while our command ran.
+        changed = self.memory.steady(job.mtime or 0)
+        ours = at_once or (
+            not intent.failed
+            and intent.at - 1 <= changed <= (intent.ended_at or intent.at) + _OWN_CHANGE_WITHIN
+        )
+        if ours and job.holds == kind:
+            return ()
+        return cases.leave(scene, case, "torquewatch cannot tell whether the hold on it is its own")
+
+    def _note_failure(
+        self, scene: Scene, case: Case, intent: Intent, accepted: bool
+    ) -> Iterable[Event]:
+        note = f"{intent.argv[0]} had no effect"
+        case = replace(case, todo=(), note=note, phase="held" if case.hold else "idle")
+        if intent.step == "lift":
+            case = replace(
+                case, failed_lifts=case.failed_lifts + 1, lift_at=self._now() + _LIFT_AGAIN_AFTER
+            )
+            self.memory.cases[case.job] = case
+            if case.failed_lifts >= _MOST_LIFTS or case.vouched:
+                return cases.leave(scene, case, "torquewatch could not lift its own hold")
+            return ()
+        # A hold without its comment is undone at once.
+        case = replace(case, lift_at=self._now())
+        if accepted and ACTIONS[case.action].escalates:
+            case = replace(case, without_effect=(*case.without_effect, case.action))
+        self.memory.cases[case.job] = case
+        # That an old server keeps an orphan says nothing against the rule, nor does a crash.
+        if (accepted and is_parent(case.job)) or intent.ended_at is None:
+            return ()
+        return cases.count_failure(scene, case)
+
+    def _finish(self, scene: Scene, case: Case) -> None:
+        memory, events = self.memory, []
+        case = replace(case, todo=())
+        if case.hold:
+            marked = case.hold.comment == case.comment
+            handed_over = case.action == "hand-over" and marked
+            memory.cases[case.job] = replace(
+                case,
+                phase="handed-over" if handed_over else "held",
+                lift_at=case.lift_at if marked else self._now(),
+            )
+            cases.forget_failures(memory, case.rule)
+            if handed_over:
+                events.append(case_event(scene, "handed-over", case, case.comment))
+        elif case.action in _DONE:
+            events += cases.succeed(scene, case, _DONE[case.action])
+        else:
+            follow = case.action in (LIFT, "release")
+            memory.cases[case.job] = replace(case, phase="following" if follow else "idle")
+        self.record(events)
+
+    def _look(self, base: Snapshot, case: Case, needs: tuple[str, ...]) -> Scene | None:
+        snapshot = self.cluster.look(base, case.job, needs)
+        readable = snapshot.unknown.keys().isdisjoint({"jobs", "rights", *needs})
+        return Scene(snapshot, self.memory) if readable else None
+
+    def _now(self) -> float:
+        return self.memory.timeline.advanced(self.clock).steady
+
+
+def _same_job(scene: Scene, case: Case) -> Job | None:
+    job = scene.snapshot.jobs.get(case.job)
+    return job if job and job.ctime == case.ctime else None

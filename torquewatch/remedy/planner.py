@@ -1,0 +1,262 @@
+"""From findings to decisions. Pure: it reads a scene and changes nothing."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.server import Rights
+from torquewatch.config import Config, Word
+from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.sightings import lasted, stuck_since
+from torquewatch.journal.memory import Case
+from torquewatch.remedy import actions, controls, guards
+from torquewatch.remedy.actions import ACTIONS, LIFT
+from torquewatch.remedy.budget import Allowance
+from torquewatch.remedy.cases import case_of
+from torquewatch.remedy.situation import Objection, Situation, tell, wait
+from torquewatch.text import span
+
+Verdict = Literal["repair", "wait", "tell"]
+VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
+
+_RETRY_STILL_COUNTS = 3600
+
+
+@dataclass(frozen=True)
+class Decision:
+    finding: Finding
+    verdict: Verdict
+    reason: str
+    stuck_for: float | None = None
+    case: Case | None = None  # as the repair would begin it
+    commands: Sequence[Sequence[str]] = ()
+    not_allowed: Sequence[Word] = ()
+    question: str = ""
+    cause_remains: bool = False
+    with_owner: bool = False  # handed over, so no longer the administrator's to decide
+
+    @property
+    def will_act(self) -> bool:
+        return self.verdict == "repair" and not self.not_allowed
+
+    @property
+    def needs_a_person(self) -> bool:
+        return not self.with_owner and self.verdict != "wait" and not self.will_act
+
+
+def site_wide_rules(scene: Scene, findings: Iterable[Finding]) -> frozenset[str]:
+    """The rules that several users' jobs are failing under at once."""
+    owners, needed = defaultdict(set), {}
+    for finding in findings:
+        if finding.job and finding.rule.file.site_wide_users:
+            needed[finding.rule.name] = finding.rule.file.site_wide_users
+            case = case_of(scene.memory, finding.job)
+            if not (case and case.hold and case.phase != "held"):
+                owners[finding.rule.name].add(finding.job.owner)
+    for case in scene.memory.cases.values():
+        if case.phase == "following" and scene.steady - case.lift_at < _RETRY_STILL_COUNTS:
+            owners[case.rule].add(case.owner)
+    return frozenset(rule for rule, users in needed.items() if len(owners[rule]) >= users)
+
+
+class Planner:
+    def __init__(self, scene: Scene, config: Config, site_wide: Collection[str]) -> None:
+        self._scene = scene
+        self._config = config
+        self._site_wide = site_wide
+        self._allowance = Allowance(config, scene.memory.spent)
+        self._controls = controls.in_force(scene.memory, scene.steady)
+
+    def plan(self, findings: Iterable[Finding]) -> list[Decision]:
+        """In the order to act in: users take turns, so that one user's flood starves nobody."""
+        decisions = [self._unbudgeted(finding, vouched=False) for finding in findings]
+        decisions.sort(key=lambda d: (d.case.rounds if d.case else 0, -(d.stuck_for or 0)))
+        turns: Counter[str] = Counter()
+
+        def turn(decision: Decision) -> int:
+            if not decision.will_act or decision.case is None:
+                return len(decisions)
+            turns[decision.case.owner] += 1
+            return turns[decision.case.owner]
+
+        return [self._budgeted(decision) for decision in sorted(decisions, key=turn)]
+
+    def decide(self, finding: Finding, vouched: bool = False) -> Decision:
+        return self._budgeted(self._unbudgeted(finding, vouched))
+
+    def _budgeted(self, decision: Decision) -> Decision:
+        case = decision.case
+        if not decision.will_act or case is None or case.action == LIFT:
+            return decision
+        shortage = self._allowance.take(case)
+        return replace(decision, verdict="wait", reason=shortage) if shortage else decision
+
+    def _unbudgeted(self, finding: Finding, vouched: bool) -> Decision:
+        scene, job = self._scene, finding.job
+        case = case_of(scene.memory, job) if job else None
+        under_repair = (
+            case and case.rule == finding.rule.name and (case.hold or case.phase == "acting")
+        )
+        since = case.stuck_since if case and under_repair else stuck_since(finding)
+        base = Decision(
+            finding, "tell", "", None if since is None else max(0, scene.steady - since)
+        )
+        for control in self._controls:
+            if controls.ignores(control, finding):
+                return replace(
+                    base, verdict="wait", reason=controls.describe(control, scene.steady)
+                )
+        if job is None or not (finding.rule.file.repair or under_repair):
+            return self._when_due(replace(base, reason="a person must decide"), since)
+        case = case or Case(job.id, job.ctime, finding.rule.name, job.owner)
+        situation = Situation(finding, job, case, self._config, vouched)
+        decision = (
+            self._under_repair(base, situation)
+            if under_repair
+            else self._fresh(base, situation, since)
+        )
+        pause = next((control for control in self._controls if control.kind == "pause"), None)
+        if pause and decision.verdict == "repair":
+            return replace(decision, verdict="wait", reason=controls.describe(pause, scene.steady))
+        return decision
+
+    def _under_repair(self, base: Decision, situation: Situation) -> Decision:
+        case, job, now = situation.case, situation.job, self._scene.steady
+        if case.hold is None or case.phase == "acting":
+            command = shlex.join(case.intent.argv[:3]) if case.intent else f"its {case.action}"
+            return replace(
+                base, verdict="wait", reason=f"the outcome of {command} is not known yet"
+            )
+        by_hand = shlex.join(["qrls", "-h", case.hold.kind, job.id])
+        if case.phase == "handed-over":
+            return replace(
+                base, reason=f"handed over to {job.owner}, who can run qrls", with_owner=True
+            )
+        if case.phase == "left" and not situation.vouched:
+            question = f"Are you sure that nobody else wants the hold on {job.id}?"
+            return replace(
+                base,
+                reason=f"{case.note}; if nobody else wants that hold: {by_hand}",
+                question=question,
+            )
+        wanted = (job.state == "H" and situation.finding.rule.file.enabled) or case.failed_lifts
+        if case.phase == "held" and wanted and now < case.lift_at:
+            return replace(
+                base,
+                verdict="wait",
+                reason=f"held by torquewatch; released in {span(case.lift_at - now)}",
+            )
+        return self._propose(base, LIFT, situation, "torquewatch's own hold is due to be lifted")
+
+    def _fresh(self, base: Decision, situation: Situation, since: float | None) -> Decision:
+        name, objection = self._choose(situation)
+        objection = self._general_objection(situation, name) or objection
+        if objection is None:
+            notes = ["due now"]
+            if situation.finding.rule.name in self._site_wide:
+                notes.append(
+                    "several users' jobs fail this way, so the fault is taken to be the site's"
+                )
+            if name in ("release", "requeue"):
+                notes.append(guards.unchecked_tie(situation))
+            if ACTIONS[name].needs_proof and self._config.confirm_off and situation.job.nodes:
+                notes.append("" if situation.vouched else "only if confirm_off then confirms it")
+            decision = self._propose(base, name, situation, "; ".join(filter(None, notes)))
+            return (
+                decision if situation.vouched and since is None else self._when_due(decision, since)
+            )
+        reason = objection.reason
+        if "untie" in situation.finding.rule.file.repair and (
+            unchecked := guards.unchecked_tie(situation)
+        ):
+            reason = f"{reason}; {unchecked}"
+        decision = replace(
+            base, reason=reason, question=objection.question, cause_remains=objection.cause_remains
+        )
+        if objection.kind == "wait":
+            return replace(decision, verdict="wait")
+        return decision if objection.question and since is None else self._when_due(decision, since)
+
+    def _choose(self, situation: Situation) -> tuple[str, Objection | None]:
+        """The first action of the ladder that has something to do."""
+        file, case = situation.finding.rule.file, situation.case
+        ladder: Sequence[str] = file.repair
+        last = (
+            case.attempts + 1 >= file.attempts
+            and situation.finding.rule.name not in self._site_wide
+        )
+        if last and file.last_attempt != "same":
+            # A job that must not be deleted is still taken out of the scheduler's way.
+            refused = file.last_attempt == "delete" and guards.against_delete(situation)
+            ladder = ["hand-over" if refused else file.last_attempt]
+        reasons = []
+        for name in ladder:
+            if name in case.without_effect:
+                reasons.append(f"could not remove it: {name} was accepted and had no effect")
+                continue
+            missing = [s for s in ACTIONS[name].needs if s in self._scene.snapshot.unknown]
+            if missing and (name != "delete" or "[]" in case.job):
+                return name, wait(f"{missing[0]} could not be read")
+            objection = ACTIONS[name].guard(situation)
+            if objection is None or objection.kind != "skip":
+                return name, objection
+            reasons.append(objection.reason)
+        return "", tell(next(filter(None, reversed(reasons)), "a person must decide"))
+
+    def _general_objection(self, situation: Situation, name: str) -> Objection | None:
+        scene, job, case, rule = self._scene, situation.job, situation.case, situation.finding.rule
+        if self._is_exempt(job):
+            return tell("the config exempts its user or queue")
+        if scene.snapshot.rights < Rights.OPERATOR:
+            return tell("repairs need an operator's rights")
+        if case.hold or case.phase == "acting":
+            return wait(f"it is under repair for {case.rule}")
+        if case.phase == "left":
+            return tell(f"{case.note}, so it is left alone")
+        if not name:
+            return None
+        if (state := scene.memory.rules.get(rule.name)) and state.stopped:
+            return tell(f"the rule stopped after failures: torquewatch resume --rule {rule.name}")
+        if not ACTIONS[name].is_attempt or case.without_effect:
+            return None
+        if case.attempts >= rule.file.attempts:
+            return tell(
+                f"all {case.attempts} attempts are used up"
+                + (f"; {case.note}" if case.note else "")
+            )
+        if case.action == name and case.rounds:
+            left = case.acted_at + actions.back_off(situation, case.rounds) - scene.steady
+            if left > 0:
+                return wait(
+                    f"{case.note or f'{name} was tried'}; the next attempt is in {span(left)}"
+                )
+        return None
+
+    def _is_exempt(self, job: Job) -> bool:
+        exempt = self._config.exempt
+        pairs = ((job.owner, exempt.users), (job.queue, exempt.queues))
+        return any(
+            name.lower() == entry.strip().lower() for name, names in pairs for entry in names
+        )
+
+    def _propose(self, base: Decision, name: str, situation: Situation, reason: str) -> Decision:
+        case = actions.begin(name, situation, free=situation.finding.rule.name in self._site_wide)
+        lacking = [word for word in actions.required_words(case) if word not in self._config.allow]
+        if lacking:
+            reason += f"; not done, since allow lacks {', '.join(lacking)}"
+        commands = actions.preview(situation, case)
+        return Decision(base.finding, "repair", reason, base.stuck_for, case, commands, lacking)
+
+    def _when_due(self, decision: Decision, since: float | None) -> Decision:
+        after, held_for = decision.finding.rule.file.after, lasted(decision.finding, since)
+        if not after or (held_for is not None and held_for >= after):
+            return decision
+        if held_for is None:
+            reason = f"it must last {span(after)}, and one look gives nothing to count from"
+        else:
+            reason = f"it must last {span(after)}; due in {span(after - held_for)}"
+        return replace(decision, verdict="wait", reason=reason, question="")

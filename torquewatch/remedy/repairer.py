@@ -1,0 +1,164 @@
+"""Carrying out a decision: look again, decide again, get proof, and only then act."""
+
+import shlex
+from collections.abc import Collection, Mapping
+
+from torquewatch.cluster.ids import is_parent, short_id
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.diagnosis.facts.jobs import silent_nodes
+from torquewatch.diagnosis.matching import Finding, diagnose
+from torquewatch.diagnosis.observe import observe_holds, observe_silence
+from torquewatch.diagnosis.rules import Rule
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.store import Event
+from torquewatch.remedy import cases, controls
+from torquewatch.remedy.actions import ACTIONS, LIFT
+from torquewatch.remedy.ladder import Ladder
+from torquewatch.remedy.planner import Decision, Planner
+
+
+class Repairer:
+    """Only for use under the repair lock, with a memory that was loaded under it."""
+
+    def __init__(
+        self, ladder: Ladder, rules: Mapping[str, Rule], site_wide: Collection[str]
+    ) -> None:
+        self._ladder = ladder
+        self._memory = ladder.memory
+        self._rules = rules
+        self._site_wide = site_wide
+        self.server_lost = False
+
+    def resume_unfinished(self, snapshot: Snapshot) -> None:
+        scene = Scene(snapshot, self._memory)
+        in_force = controls.in_force(self._memory, scene.steady)
+        findings = cases.with_open_cases(scene, self._rules, [])
+        for case in [case for case in self._memory.cases.values() if case.phase == "acting"]:
+            own = [finding for finding in findings if finding.subject == case.job]
+            hands_off = any(
+                c.kind == "pause" or any(controls.ignores(c, f) for f in own) for c in in_force
+            )
+            self._ladder.resume(snapshot, case, hands_off)
+
+    def carry_out(self, decision: Decision, vouched: bool = False) -> None:
+        """Goes on down the ladder for as long as an action is accepted and changes nothing."""
+        fresh = self._decide_again(decision, vouched, same_action=True)
+        while fresh and fresh.case:
+            tried = len(fresh.case.without_effect)
+            if ACTIONS[fresh.case.action].needs_proof and not is_parent(fresh.case.job):
+                fresh = self._with_proof(fresh, vouched)
+            if fresh is None or fresh.case is None:
+                return
+            finding = fresh.finding
+            detail = {"evidence": finding.evidence, "vouched": vouched}
+            self._ladder.record(
+                [self._event("decided", finding, f"{fresh.case.action}: {finding.summary}", detail)]
+            )
+            self._ladder.climb(finding.scene, fresh.case)
+            case = self._memory.cases.get(finding.subject)
+            if case is None or len(case.without_effect) <= tried:
+                return
+            fresh = self._decide_again(fresh, vouched, same_action=False)
+
+    def _decide_again(self, earlier: Decision, vouched: bool, same_action: bool) -> Decision | None:
+        finding, before = earlier.finding, earlier.finding.job
+        assert before
+        action = earlier.case.action if earlier.case else ""
+        self._memory.timeline = self._memory.timeline.advanced(self._ladder.clock)
+        snapshot = self._look(finding, before, action)
+        self.server_lost = "jobs" in snapshot.failed
+        job = snapshot.jobs.get(before.id)
+        if job is None or not _same_run(before, job):
+            return self._skip(finding, snapshot.unknown.get("jobs", "the job has changed or left"))
+        self._ladder.journal.refresh_controls(self._memory)
+        scene = Scene(snapshot, self._memory)
+        if "nodes" not in snapshot.unknown:
+            observe_silence(scene)
+        if "scheduler" not in snapshot.unknown and short_id(job.id) in self._memory.trails:
+            observe_holds(scene, short_id(job.id))
+        if (case := cases.case_of(self._memory, job)) and case.hold and case.phase != "acting":
+            self._ladder.record(cases.review_hold(scene, case, job))
+        found = cases.with_open_cases(
+            scene, self._rules, diagnose(self._rules, scene, only=job), only=job
+        )
+        current = next((other for other in found if other.key == finding.key), None)
+        if current is None:
+            return self._skip(
+                finding, "the rule no longer matches, or what it needs could not be read"
+            )
+        fresh = Planner(scene, self._ladder.config, self._site_wide).decide(current, vouched)
+        if not fresh.will_act or fresh.case is None:
+            return self._skip(finding, fresh.reason)
+        if same_action and action and fresh.case.action != action:
+            return self._skip(finding, f"{action} is no longer the repair that it needs")
+        return fresh
+
+    def _look(self, finding: Finding, job: Job, action: str) -> Snapshot:
+        cluster, rule = self._ladder.cluster, finding.rule
+        needs: set[str] = set()
+        if action != LIFT:
+            rivals = (self._rules[name] for name in rule.file.yields_to)
+            ladder = [action] if action else rule.file.repair
+            needs = needs.union(
+                rule.needs, *(r.needs for r in rivals), *(ACTIONS[a].needs for a in ladder)
+            )
+            needs.discard("listing")
+            if job.state == "Q":
+                needs.add("scheduler")
+        removes_from_array = "[" in job.id and action in ("delete", "purge", "")
+        snapshot = cluster.look(
+            finding.scene.snapshot, job.id, {"listing"} if removes_from_array else needs
+        )
+        if removes_from_array and not snapshot.unreadable:
+            return cluster.with_dependants(snapshot)
+        return snapshot
+
+    def _with_proof(self, decision: Decision, vouched: bool) -> Decision | None:
+        config, finding = self._ladder.config, decision.finding
+        if vouched or not config.confirm_off:
+            return decision
+        assert finding.job
+        silent = silent_nodes(finding.scene, finding.job)
+        if not all(self._confirm_off(finding, node) for node in silent):
+            return None
+        # That took time, in which the job or its nodes may have changed.
+        fresh = self._decide_again(decision, vouched, same_action=True)
+        if (
+            fresh
+            and fresh.finding.job
+            and silent_nodes(fresh.finding.scene, fresh.finding.job) != silent
+        ):
+            return self._skip(
+                finding, "its silent nodes are no longer those that were confirmed off"
+            )
+        return fresh
+
+    def _confirm_off(self, finding: Finding, node: str) -> bool:
+        ladder, marks = self._ladder, self._memory.marks
+        command = [*ladder.config.confirm_off_command, node]
+        ladder.record([self._event("proof", finding, shlex.join(command))])
+        result = ladder.commands.runner.run(command, ladder.config.confirm_off_timeout)
+        marks.pop(f"{'not-off' if result.ok else 'off'} {node}", None)
+        marks[f"{'off' if result.ok else 'not-off'} {node}"] = self._memory.steady(
+            ladder.clock.wall()
+        )
+        text = f"{node} is off" if result.ok else f"{node} is not confirmed off: {result.problem}"
+        ladder.record([self._event("proof", finding, text, {"output": result.said})])
+        return result.ok
+
+    def _skip(self, finding: Finding, why: str) -> Decision | None:
+        self._ladder.record([self._event("skipped", finding, why)])
+        return None
+
+    def _event(
+        self, kind: str, finding: Finding, text: str, detail: Mapping[str, object] = {}
+    ) -> Event:
+        now = self._ladder.clock.wall()
+        return Event(now, kind, finding.rule.name, finding.subject, text, dict(detail))
+
+
+def _same_run(before: Job, now: Job) -> bool:
+    if before.ctime is None:  # an empty array that was known from the table alone
+        return is_parent(before.id) and now.ctime is not None
+    return before.run == now.run and (before.state, before.holds) == (now.state, now.holds)

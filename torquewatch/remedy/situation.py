@@ -1,0 +1,43 @@
+"""What an action's guard is given, and what it can answer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torquewatch.cluster.job import Job
+from torquewatch.config import Config
+from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import Case
+
+
+@dataclass(frozen=True)
+class Situation:
+    finding: Finding
+    job: Job
+    case: Case
+    config: Config
+    vouched: bool = False  # a person has answered the objection's question with yes
+
+    @property
+    def scene(self) -> Scene:
+        return self.finding.scene
+
+
+@dataclass(frozen=True)
+class Objection:
+    kind: Literal["skip", "wait", "tell"]  # skip: this action has nothing to do; try the next
+    reason: str = ""
+    question: str = ""  # a person who can say yes to this may overrule it
+    cause_remains: bool = False  # the rule's time starts when this objection ends
+
+
+def tell(reason: str, question: str = "") -> Objection:
+    return Objection("tell", reason, question)
+
+
+def wait(reason: str, cause_remains: bool = False) -> Objection:
+    return Objection("wait", reason, cause_remains=cause_remains)
+
+
+def skip(reason: str = "") -> Objection:
+    return Objection("skip", reason)

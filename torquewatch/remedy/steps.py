@@ -1,0 +1,151 @@
+"""Every command that changes a cluster: when it applies, and how to see that it worked."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.request import parse_nodes
+from torquewatch.config import Word
+from torquewatch.diagnosis.facts.requests import tied_to
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import Case, Intent
+from torquewatch.scheduler import maui, moab
+
+SIGNATURE = "torquewatch ("
+_LONGEST_COMMENT = 450
+
+# qalter -W reads commas, equals signs and quotes as syntax, so a file's name could set
+# other attributes. Only characters that mean nothing to it pass.
+_UNSAFE_IN_COMMENT = re.compile(r"[^A-Za-z0-9 _.:;/@+()\[\]%-]")
+
+Command = list[str] | None
+
+
+def comment_text(rule: str, cause: str, outlook: str = "") -> str:
+    """The outlook comes last and whole, since it tells the owner what to do."""
+    opening = f"{SIGNATURE}{rule}): "
+    cause = cause[: _LONGEST_COMMENT - len(opening) - len(outlook) - 2]
+    text = ". ".join(filter(None, (cause, outlook))).replace(",", "")
+    return opening + " ".join(_UNSAFE_IN_COMMENT.sub("?", text).split())
+
+
+@dataclass(frozen=True)
+class Step:
+    word: Word
+    command: Callable[[Scene, Job, Case], Command]  # None: it does not apply
+    worked: Callable[[Scene, Job | None, Intent], bool]  # the job is None if it is gone
+    needs: tuple[str, ...] = ()  # sources to read with the job
+    optional: bool = False  # left out if not allowed, and no failure if it has no effect
+    patience: float = 0  # how long its effect may take to show
+
+
+def _hold(kind: str) -> Step:
+    def command(scene: Scene, job: Job, case: Case) -> Command:
+        # On a running job, qhold starts a checkpoint.
+        return ["qhold", "-h", kind, job.id] if job.state in "QW" and not job.holds else None
+
+    return Step("hold", command, lambda scene, job, intent: job is not None and kind in job.holds)
+
+
+def _write_comment(scene: Scene, job: Job, case: Case) -> Command:
+    # On a running job, qalter can hang.
+    if job.state not in "QWH" or job.comment == case.comment:
+        return None
+    return ["qalter", "-W", f"comment={case.comment}", job.id]
+
+
+def _mark(scene: Scene, job: Job, case: Case) -> Command:
+    return _write_comment(scene, job, case) if case.hold else None
+
+
+def _unmark(scene: Scene, job: Job, case: Case) -> Command:
+    ours = job.comment.startswith(SIGNATURE) and not case.vouched
+    return _write_comment(scene, job, case) if ours else None
+
+
+def _comment_written(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is not None and f"comment={job.comment}" == intent.argv[2]
+
+
+def _lift(scene: Scene, job: Job, case: Case) -> Command:
+    return (
+        ["qrls", "-h", case.hold.kind, job.id]
+        if case.hold and case.hold.kind in job.holds
+        else None
+    )
+
+
+def _lifted(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is None or intent.argv[2] not in job.holds
+
+
+def _retry_now(scene: Scene, job: Job, case: Case) -> Command:
+    if job.state != "W" or not case.retries_stage_in:
+        return None
+    # qalter takes local time with no zone. Three hours back is past, whatever DST does.
+    return ["qalter", "-a", time.strftime("%Y%m%d%H%M", time.localtime(scene.now - 10800)), job.id]
+
+
+def _no_longer_waits(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is not None and (job.state != "W" or job.substate != 30)
+
+
+def _untie(scene: Scene, job: Job, case: Case) -> Command:
+    if job.state not in "QH" or "nodes" in scene.snapshot.unknown or not tied_to(scene, job):
+        return None
+    queue = scene.snapshot.queues.get(job.queue)
+    usual = (queue and queue.limits.default.get("neednodes")) or job.resource("nodes") or ""
+    return ["qalter", "-l", f"neednodes={usual if parse_nodes(usual) else ''}", job.id]
+
+
+def _untied(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is not None and not tied_to(scene, job)
+
+
+def _release(scene: Scene, job: Job, case: Case) -> Command:
+    scheduled = scene.snapshot.scheduled(job)
+    if scheduled is None or not scheduled.scheduler_holds:
+        return None
+    if scene.snapshot.policy.kind == "maui":
+        return maui.release_command(scheduled)
+    return moab.release_command(scheduled, min(scheduled.scheduler_holds))
+
+
+def _released(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    scheduled = scene.snapshot.scheduled(job) if job else None
+    if job is None or scheduled is None:
+        return job is not None and job.state != "Q"
+    hold = "defer" if "defer" in intent.argv else "batch"
+    return hold not in scheduled.holds or job.start_count > intent.start_count
+
+
+def _requeue(scene: Scene, job: Job, case: Case) -> Command:
+    forced = job.nodes[0] in scene.snapshot.silent_nodes
+    return ["qrerun", *(["-f"] if forced else []), job.id]
+
+
+def _requeued(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is not None and (job.state in "QHW" or job.start_count > intent.start_count)
+
+
+def _deleted(scene: Scene, job: Job | None, intent: Intent) -> bool:
+    return job is None or job.state == "C"
+
+
+STEPS: dict[str, Step] = {
+    "hold": _hold("o"),
+    "user-hold": _hold("u"),
+    "mark": Step("comment", _mark, _comment_written),
+    "comment": Step("comment", _write_comment, _comment_written),
+    "lift": Step("release", _lift, _lifted),
+    "unmark": Step("comment", _unmark, _comment_written, optional=True),
+    "retry-now": Step("alter", _retry_now, _no_longer_waits, optional=True),
+    "untie": Step("alter", _untie, _untied, needs=("nodes", "queues")),
+    "untie-after": Step("alter", _untie, _untied, needs=("nodes", "queues"), optional=True),
+    "release": Step("release", _release, _released, needs=("scheduler",), patience=180),
+    "requeue": Step("requeue", _requeue, _requeued, patience=600),
+    "delete": Step("delete", lambda scene, job, case: ["qdel", job.id], _deleted),
+    "purge": Step("purge", lambda scene, job, case: ["qdel", "-p", job.id], _deleted),
+}

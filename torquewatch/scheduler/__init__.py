@@ -1,0 +1,1 @@
+"""Reading Moab and Maui, and the commands that release their holds."""

@@ -1,0 +1,45 @@
+"""Recognising the scheduler, and keeping its settings."""
+
+from msgspec.structs import replace
+
+from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
+from torquewatch.process import Commands
+from torquewatch.scheduler.maui import Maui
+from torquewatch.scheduler.moab import Moab
+from torquewatch.scheduler.showq import parse_policy
+
+
+def recognise(commands: Commands) -> SchedulerKind:
+    """Maui has an mjobctl too, so its name in showq's version comes first."""
+    version = commands.run("showq", "--version")
+    if "maui" in version.said.lower():
+        return "maui"
+    if "moab" in version.said.lower() or commands.run("mjobctl", "--version").cut != "missing":
+        return "moab"
+    return "none"
+
+
+class Scheduler:
+    def __init__(self, commands: Commands, kind: SchedulerKind | None) -> None:
+        self._commands = commands
+        self._kind = kind
+        self._readers: dict[str, Maui | Moab] = {"maui": Maui(commands), "moab": Moab(commands)}
+
+    @property
+    def kind(self) -> SchedulerKind:
+        if self._kind is None:
+            self._kind = recognise(self._commands)
+        return self._kind
+
+    def policy(self) -> Policy:
+        if self.kind == "none":
+            return Policy()
+        settings = self._commands.run("showconfig", *(["-v"] if self.kind == "moab" else []))
+        text = settings.stdout.decode(errors="replace") if settings.ok else ""
+        policy = parse_policy(self.kind, text)
+        # With -v every setting is listed, so silence about this one means that it was not read.
+        unread = self.kind == "moab" and "USEJOBREGEX" not in text
+        return replace(policy, ids_are_patterns=True) if unread else policy
+
+    def read(self, now: float, only: str | None = None) -> Schedule:
+        return self._readers[self.kind].read(now, only)

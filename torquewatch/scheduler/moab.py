@@ -1,0 +1,91 @@
+"""Moab: every job, with its holds and messages, in one call."""
+
+import re
+
+from torquewatch.cluster.ids import short_id
+from torquewatch.cluster.schedule import Message, Policy, Schedule, ScheduledJob
+from torquewatch.cluster.units import parse_int
+from torquewatch.errors import ReadError
+from torquewatch.markup import Element, parse_documents
+from torquewatch.process import Commands
+from torquewatch.scheduler.showq import HOLD_OF_STATE, says_paused
+from torquewatch.text import clip
+
+_PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
+_TABLE_SIZES = (4096, 51200)  # the defaults of MAXJOB in different releases
+
+
+def parse_jobs(text: str) -> dict[str, ScheduledJob]:
+    """Reads the XML of both mjobctl -q diag and showq."""
+    documents = parse_documents(text, "mjobctl")
+    if not documents:
+        raise ReadError("mjobctl printed nothing")
+    jobs = {}
+    for document in documents:
+        for element in document.iter("job"):
+            if element.find("ArrayInfo/child") is None:
+                job = _job(element)
+                torque_id = element.get("DRMJID")
+                jobs[short_id(torque_id) if torque_id else job.id] = job
+    return jobs
+
+
+def _job(element: Element) -> ScheduledJob:
+    get = element.get
+    state, queue = get("State", ""), element.getparent()
+    holds = frozenset(re.findall("[a-z]+", get("Hold", "").lower())) - {"none"}
+    for word in (state, get("EState", "")):
+        holds |= HOLD_OF_STATE.get(word, frozenset())
+    messages = sorted(map(_message, element.iterfind("Messages/message")), key=lambda m: m.created)
+    return ScheduledJob(
+        id=get("JobID", ""),
+        state=state,
+        section=get("QueueStatus") or (queue.get("option", "") if queue is not None else ""),
+        holds=holds,
+        messages=tuple(messages),
+        detail=messages[-1].text if messages else "",
+        block_reason=clip(get("BlockReason", "")),
+        start_count=parse_int(get("StartCount")) or 0,
+        priority=parse_int(get("StartPriority")) or 0,
+    )
+
+
+def _message(element: Element) -> Message:
+    return Message(
+        text=clip(element.get("DATA", "")),
+        created=parse_int(element.get("CTIME")) or 0,
+        expires=parse_int(element.get("EXPIRETIME")) or None,
+        count=parse_int(element.get("COUNT")) or 1,
+        type=element.get("TYPE", ""),
+    )
+
+
+def make_schedule(jobs: dict[str, ScheduledJob], paused: bool) -> Schedule:
+    full = any(0.97 * size <= len(jobs) <= size for size in _TABLE_SIZES)
+    return Schedule(jobs, paused, at_capacity=full)
+
+
+def release_command(job: ScheduledJob, hold: str) -> list[str]:
+    """Without a hold type, mjobctl -u lifts people's holds too."""
+    return ["mjobctl", "-u", hold, job.id]
+
+
+def names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> bool:
+    """Whether its id is safe as an argument, which Moab may read as an unanchored pattern."""
+    if not _PLAIN_ID.fullmatch(job.id):
+        return False
+    if "[" not in job.id and not policy.ids_are_patterns:
+        return True
+    pattern = re.compile(job.id)
+    others = ((name, other) for name, other in schedule.jobs.items() if other is not job)
+    return not any(pattern.search(other.id) or pattern.search(name) for name, other in others)
+
+
+class Moab:
+    def __init__(self, commands: Commands) -> None:
+        self._commands = commands
+
+    def read(self, now: float, only: str | None = None) -> Schedule:
+        jobs = parse_jobs(self._commands.read("mjobctl", "-q", "diag", "ALL", "--format=xml"))
+        status = self._commands.run("mdiag", "-S").stdout if only is None else b""
+        return make_schedule(jobs, says_paused(status.decode(errors="replace")))

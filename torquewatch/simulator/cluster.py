@@ -1,0 +1,134 @@
+"""The simulated cluster as a whole: its clock, its commands, and what can go wrong with it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torquewatch.clock import Clock
+from torquewatch.process import Result
+from torquewatch.simulator import changes, listings
+from torquewatch.simulator import scheduler_commands as scheduling
+from torquewatch.simulator.reply import Refusal
+from torquewatch.simulator.scheduler import SimScheduler
+from torquewatch.simulator.server import SimServer
+
+CONFIRM_OFF = "/simulated/confirm-off"
+_TICK = 10
+_START = 1_798_880_400
+
+_TORQUE: dict[str, Callable[[SimServer, str, list[str]], str]] = {
+    command.__name__: command
+    for command in (
+        listings.qselect, listings.qstat, listings.pbsnodes, changes.qhold, changes.qrls,
+        changes.qalter, changes.qrerun, changes.qdel, changes.qrun, changes.qmgr,
+    )
+}  # fmt: skip
+_SHARED = (scheduling.showq, scheduling.showconfig, scheduling.sethold, scheduling.releasehold)
+_SCHEDULERS: dict[str, dict[str, Callable[[SimScheduler, list[str]], str]]] = {
+    "none": {},
+    "maui": {command.__name__: command for command in (*_SHARED, scheduling.checkjob)},
+    "moab": {
+        command.__name__: command for command in (*_SHARED, scheduling.mjobctl, scheduling.mdiag)
+    },
+}
+
+
+class SimulatedCluster(Clock):
+    """Users: root is a manager, watcher an operator, and any other name an ordinary user."""
+
+    def __init__(
+        self, version: str = "6.1.3", scheduler: str = "maui", nodes: int = 3, wall: float = _START
+    ) -> None:
+        self.server = SimServer(version, nodes, wall)
+        self.scheduler = SimScheduler(self.server, scheduler)
+        self._lock = threading.Lock()
+
+    def wall(self) -> float:
+        return self.server.monotonic + self.server.wall_offset
+
+    def monotonic(self) -> float:
+        return self.server.monotonic
+
+    def boot_id(self) -> str:
+        return "simulated"
+
+    def sleep(self, seconds: float) -> None:
+        while seconds > 0:
+            self.server.monotonic += min(seconds, _TICK)
+            seconds -= _TICK
+            self.server.tick()
+            self.scheduler.iterate()
+
+    def runner(self, user: str) -> "UserRunner":
+        return UserRunner(self, user)
+
+    def run(self, user: str, *argv: str, stdin: str = "") -> Result:
+        try:
+            with self._lock:
+                output = self._answer(user, argv[0], list(argv[1:]), stdin)
+        except Refusal as refusal:
+            said = (
+                text.encode(errors="surrogateescape") for text in (refusal.stdout, refusal.stderr)
+            )
+            return Result(
+                argv,
+                refusal.status,
+                next(said),
+                next(said),
+                "missing" if refusal.status == 127 else "",
+            )
+        return Result(argv, 0, output.encode(errors="surrogateescape"))
+
+    def crash(self, node: str) -> None:
+        self.server.nodes[node].powered = False
+        self.server.nodes[node].processes.clear()
+
+    def boot(self, node: str) -> None:
+        self.server.nodes[node].powered = True
+
+    def unplug(self, node: str) -> None:
+        self.server.nodes[node].plugged = False
+
+    def plug(self, node: str) -> None:
+        self.server.nodes[node].plugged = True
+
+    def lose_members(self, parent_id: str) -> None:
+        """As when their files are lost in a crash of the server."""
+        for member in self.server.members(self.server.jobs[parent_id]):
+            del self.server.jobs[member.id]
+
+    def _answer(self, user: str, command: str, words: list[str], stdin: str) -> str:
+        server, scheduler = self.server, self.scheduler
+        if command == CONFIRM_OFF:
+            if server.nodes[words[0]].powered:
+                raise Refusal(1, "Chassis Power is on")
+            return "Chassis Power is off\n"
+        if command in _TORQUE or command == "qsub":
+            if not server.up:
+                refused = f"{command}: cannot connect to server head (errno=111) Connection refused"
+                raise Refusal(1 if command == "pbsnodes" else 111, refused)
+            if not words and command not in ("qsub", "qstat", "qselect"):
+                raise Refusal(2, f"usage: {command}")
+            return (
+                changes.qsub(server, user, words, stdin)
+                if command == "qsub"
+                else _TORQUE[command](server, user, words)
+            )
+        if command not in _SCHEDULERS[scheduler.kind]:
+            raise Refusal(127, "not found in PATH")
+        if words == ["--version"]:
+            return f"{scheduler.kind} client version (simulated)\n"
+        if not scheduler.up:
+            raise Refusal(
+                1, "ERROR:    cannot send request to server head:42559 (server may not be running)"
+            )
+        return _SCHEDULERS[scheduler.kind][command](scheduler, words)
+
+
+@dataclass(frozen=True)
+class UserRunner:
+    cluster: SimulatedCluster
+    user: str
+
+    def run(self, argv: Sequence[str], timeout: float, stdin: bytes = b"") -> Result:
+        return self.cluster.run(self.user, *argv, stdin=stdin.decode())

@@ -1,0 +1,211 @@
+"""The simulated qselect, qstat and pbsnodes."""
+
+import getopt
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from html import escape
+
+from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.units import clock_text
+from torquewatch.simulator.reply import Refusal, is_operator
+from torquewatch.simulator.server import SimJob, SimNode, SimServer
+
+_STATE_NAMES = ("Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Complete")
+_TABLE_HEAD = (
+    "Job ID                    Name             User            Time Use S Queue\n"
+    "------------------------- ---------------- --------------- -------- - -----\n"
+)
+
+
+def _visible(server: SimServer, user: str) -> list[SimJob]:
+    return [job for job in server.jobs.values() if is_operator(user) or job.owner == user]
+
+
+def unknown_job(server: SimServer, command: str, job_id: str) -> str:
+    return f"{command}: Unknown Job Id {'' if server.old else 'Error '}{short_id(job_id)}.head"
+
+
+def qselect(server: SimServer, user: str, words: list[str]) -> str:
+    options = dict(getopt.getopt(words, "s:h:")[0])
+    jobs = [job for job in _visible(server, user) if "[]" not in job.id]
+    if "-s" in options:
+        jobs = [job for job in jobs if job.state in options["-s"]]
+    if "-h" in options:
+        jobs = [job for job in jobs if job.holds == frozenset(options["-h"])]
+    return "".join([f"{job.id}\n" for job in jobs])
+
+
+def qstat(server: SimServer, user: str, words: list[str]) -> str:
+    pairs, ids = getopt.getopt(words, "xtsfBQ")
+    options = dict(pairs)
+    if "-B" in options:
+        return _server_status(server)
+    if "-Q" in options:
+        return "".join(_queue_status(server, name) for name in server.queues)
+
+    def show(jobs: list[SimJob]) -> str:
+        if "-x" in options:
+            return _as_xml(server, user, jobs)
+        return _survey(server, jobs) if "-s" in options else _table(jobs)
+
+    def whole_queue() -> list[SimJob]:
+        hidden = is_parent if "-t" in options else is_member
+        return [job for job in _visible(server, user) if not hidden(job.id)]
+
+    output, errors = [] if ids else [show(whole_queue())], []
+    for job_id in ids:
+        job = server.find(job_id)
+        if job is None:
+            errors.append(unknown_job(server, "qstat", job_id))
+        elif not is_operator(user) and job.owner != user:
+            raise Refusal(159, f"qstat: Unauthorized Request  {job.id}")
+        elif is_parent(job.id):
+            output.append(show(list(server.members(job)) if "-t" in options else whole_queue()))
+        else:
+            output.append(show([job]))
+    if errors:
+        raise Refusal(153, "\n".join(errors), "".join(output))
+    return "".join(output)
+
+
+def pbsnodes(server: SimServer, user: str, words: list[str]) -> str:
+    pairs, names = getopt.getopt(words, "xocN:")
+    options = dict(pairs)
+    if "-x" in options:
+        records = (
+            _element("Node", _node_attributes(server, node)) for node in server.nodes.values()
+        )
+        return f"<Data>{''.join(records)}</Data>\n"
+    for node in map(server.nodes.__getitem__, names):
+        node.offline = "-o" in options or (node.offline and "-c" not in options)
+        node.note = options.get("-N", node.note)
+    return ""
+
+
+def _table(jobs: list[SimJob]) -> str:
+    rows = (
+        f"{j.id:<26} {j.name[-16:]:<16} {j.owner:<15} {0:>8} {j.state} {j.queue:<15}\n"
+        for j in jobs
+    )
+    return _TABLE_HEAD + "".join(rows) if jobs else ""
+
+
+def _survey(server: SimServer, jobs: list[SimJob]) -> str:
+    rows = ["\nhead: \n"]
+    for job in jobs:
+        elapsed = clock_text(int(server.monotonic - job.started)) if job.state == "R" else "--"
+        rows.append(
+            f"{job.id:<23} {job.owner:<11.11} {job.queue:<8.8} {job.name:<16.16}    -- "
+            f"{job.resources.get('nodect', '--'):>6} {job.request.cores:>6} "
+            f"{job.resources.get('mem', '--'):>9} {clock_text(job.walltime):>9} {job.state} "
+            f"{elapsed:>9}\n   {job.comment or ' -- '}\n"
+        )
+    return "".join(rows) if jobs else ""
+
+
+def _as_xml(server: SimServer, user: str, jobs: list[SimJob]) -> str:
+    records = "".join(_element("Job", job_attributes(server, user, job)) for job in jobs)
+    data = f"<Data>{records}</Data>\n"
+    if server.old:
+        return data if jobs else ""
+    return f'<?xml version="1.0"?>\n{data}'
+
+
+def _element(tag: str, value: object) -> str:
+    if isinstance(value, dict):
+        inner = "".join([_element(k, v) for k, v in value.items() if v is not None and v != ""])
+    else:
+        inner = escape(value, quote=False) if isinstance(value, str) else str(value)
+    return f"<{tag}>{inner}</{tag}>"
+
+
+def _cores(server: SimServer, cores: list[int]) -> list[str]:
+    if server.old or len(cores) == 1:
+        return [str(core) for core in cores]
+    unbroken = cores[-1] - cores[0] == len(cores) - 1
+    return [f"{cores[0]}-{cores[-1]}" if unbroken else ",".join(map(str, cores))]
+
+
+def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, object]:
+    used = int(server.monotonic - job.started) if job.state == "R" else None
+    slots = (
+        f"{name}/{part}" for name, cores in job.slots.items() for part in _cores(server, cores)
+    )
+    suffix = "@head" if server.old else ""
+    return {
+        "Job_Id": job.id,
+        "Job_Name": job.name,
+        "Job_Owner": f"{job.owner}@head",
+        "resources_used": None if used is None else {"walltime": clock_text(used)},
+        "job_state": job.state,
+        "queue": job.queue,
+        "server": "head",
+        "Account_Name": job.account,
+        "ctime": job.ctime,
+        "depend": ",".join(f"{kind}:{other}{suffix}" for kind, other in job.after + job.before),
+        "exec_host": "+".join(slots),
+        "Execution_Time": job.execution_time,
+        "Hold_Types": "".join(kind for kind in "uos" if kind in job.holds) or "n",
+        "mtime": job.mtime,
+        "qtime": job.ctime,
+        "Rerunable": job.rerunnable,
+        "Resource_List": {**job.resources, "neednodes": job.neednodes if user == "root" else None},
+        "stagein": job.stagein,
+        "substate": job.substate if is_operator(user) else None,
+        "Variable_List": f"PBS_O_QUEUE={job.queue},PBS_O_HOST=head{job.environment}",
+        "euser": job.owner,
+        "comment": job.comment,
+        "etime": None if job.state in "HW" else job.ctime,
+        "exit_status": job.exit_status,
+        "start_time": job.start_time,
+        "Walltime": None if used is None else {"Remaining": job.walltime - used},
+        "start_count": job.start_count or None,
+        "fault_tolerant": job.fault_tolerant,
+        "comp_time": job.mtime if job.state == "C" else None,
+    }
+
+
+def _node_attributes(server: SimServer, node: SimNode) -> dict[str, object]:
+    flags = {"down": node.down, "offline": node.offline, "job-exclusive": not node.free_cores}
+    slots = (f"{part}/{job}" for job, cores in node.slots.items() for part in _cores(server, cores))
+    health = f"message={node.fault} ,state=down" if node.fault else "state=free"
+    return {
+        "name": node.name,
+        "state": ",".join(flag for flag, is_set in flags.items() if is_set) or "free",
+        "np": node.cores,
+        "ntype": "cluster",
+        "jobs": (", " if server.old else ",").join(slots),
+        "status": node.rectime
+        and f"opsys=linux,physmem=24681188kb,{health},rectime={node.rectime},jobs=",
+        "note": node.note or node.fault,
+    }
+
+
+def _counts(jobs: Iterable[SimJob]) -> dict[str, object]:
+    states = Counter([job.state for job in jobs if "[]" not in job.id])
+    tally = "".join(f"{name}:{states[name[0]]} " for name in _STATE_NAMES)
+    return {"total_jobs": states.total(), "state_count": tally}
+
+
+def _full(heading: str, attributes: Mapping[str, object]) -> str:
+    return f"{heading}\n" + "".join(f"    {k} = {v}\n" for k, v in attributes.items()) + "\n"
+
+
+def _server_status(server: SimServer) -> str:
+    attributes = {
+        "server_state": "Active",
+        **_counts(server.jobs.values()),
+        "managers": "root@head",
+        "operators": "watcher@head",
+        "default_queue": "batch",
+        "node_check_rate": server.node_check_rate,
+        **server.settings,
+        "pbs_version": server.version,
+        "next_job_number": server.next_number,
+    }
+    return _full("Server: head", attributes)
+
+
+def _queue_status(server: SimServer, name: str) -> str:
+    counts = _counts(job for job in server.jobs.values() if job.queue == name)
+    return _full(f"Queue: {name}", {**counts, **server.queues[name]})

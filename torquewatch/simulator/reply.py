@@ -1,0 +1,11 @@
+"""How a simulated command ends."""
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, stderr: str, stdout: str = "") -> None:
+        super().__init__(stderr)
+        self.status, self.stderr, self.stdout = status, stderr + "\n", stdout
+
+
+def is_operator(user: str) -> bool:
+    return user in ("root", "watcher")

@@ -1,0 +1,37 @@
+"""A site's config and rules, loaded together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from torquewatch.config import (
+    DEFAULT_PATH,
+    Config,
+    load_config,
+    refuse_unsafe_files,
+    site_rules_folder,
+)
+from torquewatch.diagnosis.rules import Rule, load_rules
+
+
+@dataclass(frozen=True)
+class Site:
+    config: Config
+    rules: Mapping[str, Rule]
+    path: Path | None = None  # as given on the command line
+
+    @property
+    def attributes_in_use(self) -> set[str]:
+        enabled = (rule for rule in self.rules.values() if rule.file.enabled)
+        return {rule.fact(name).attribute for rule in enabled for name in rule.fact_names} - {""}
+
+    def refuse_unsafe_files(self) -> None:
+        rule_files = [path for rule in self.rules.values() for path in rule.paths]
+        folder = site_rules_folder(self.path)
+        refuse_unsafe_files(
+            self.config, [self.path or DEFAULT_PATH, folder, self.config.state_dir, *rule_files]
+        )
+
+
+def load_site(path: Path | None) -> Site:
+    return Site(load_config(path), load_rules(site_rules_folder(path)), path)
