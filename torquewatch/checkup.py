@@ -67,9 +67,7 @@ def _settings(watchdog: Watchdog) -> Iterator[Check]:
 def _journal(watchdog: Watchdog) -> Iterator[Check]:
     folder = watchdog.site.config.state_dir
     memory, fault = watchdog.borrow_memory()
-    nearest = next(
-        path for path in (watchdog.journal.path, folder, *folder.parents) if os.path.exists(path)
-    )
+    nearest = next(filter(os.path.exists, (watchdog.journal.path, folder, *folder.parents)))
     if fault:
         yield Check(
             "fault", "journal", fault, "run as the daemon's user; if it is damaged, move it away"

@@ -105,7 +105,7 @@ def _decode(kind: type, value: object) -> object:
 def _tidy(value: Any, kind: Any, where: object) -> Any:
     """Evens out letter case in keys and fixed words, and names the nearest to a wrong one."""
     origin, options = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
+    if origin in (types.UnionType, typing.Union, typing.Annotated):
         return _tidy(value, options[0], where)
     if origin is tuple:
         items = value if isinstance(value, list) else [value]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from torquewatch.clock import Clock
@@ -224,10 +225,8 @@ class LiveCluster:
             elif source == "scheduler" and self._policy.kind == "none":
                 gaps.unknown[source] = "neither Moab nor Maui is in use"
             elif source == "scheduler":
-                now = self._clock.wall()
-                schedule = gaps.attempt(
-                    source, lambda: self.scheduler.read(now, only), Schedule({})
-                )
+                read = partial(self.scheduler.read, self._clock.wall(), only)
+                schedule = gaps.attempt(source, read, Schedule({}))
             if only is None:
                 self.seconds[source] = self._clock.monotonic() - started
         return replace(

@@ -28,6 +28,7 @@ class SimScheduler:
         self.kind = kind
         self.up = kind != "none"
         self.paused = False
+        self._last_seen: set[str] | None = None
         self.defer_time = 60
         self.defer_count = 2
         self.settings: dict[str, str] = {"USEJOBREGEX": "FALSE"} if kind == "moab" else {}
@@ -38,7 +39,13 @@ class SimScheduler:
         listed = (
             job for job in self.server.jobs.values() if job.state != "C" and not is_parent(job.id)
         )
+        if self.paused and self._last_seen is not None:
+            listed = (job for job in listed if job.id in self._last_seen)
         return [job for job in listed if queues[job.queue]["queue_type"].lower() == "execution"]
+
+    def pause(self) -> None:
+        """It then answers from what it knew."""
+        self.paused, self._last_seen = True, set(self.server.jobs)
 
     def standing(self, job: SimJob) -> Standing:
         key = job.id, job.ctime

@@ -58,6 +58,8 @@ class SimNode:
     plugged: bool = True
     fault: str = ""  # what its health check reports
     kill_delay: float = 0  # how long its pbs_mom takes to kill a job that overruns
+    prologue_fails: bool = False
+    stage_out_hangs: bool = False
     down: bool = False  # as the server sees it
     offline: bool = False
     note: str = ""
@@ -145,9 +147,15 @@ class SimServer:
         if not first.reachable:
             return
         if (job.id, job.start_count) not in first.processes:  # the node has rebooted
-            self.requeue(job) if job.rerunnable else self.complete(job, -4)
+            if job.rerunnable:
+                self.requeue(job)
+            else:
+                self.complete(job, -4)
         elif job.runtime <= job.walltime and elapsed >= job.runtime:
-            self.complete(job, job.script_status)
+            if first.stage_out_hangs:
+                self.set_state(job, "E", 52)
+            else:
+                self.complete(job, job.script_status)
         elif elapsed > job.walltime + first.kill_delay:
             self.complete(job, -11)
 
@@ -178,6 +186,10 @@ class SimServer:
             lost[0].down, job.slots = True, {}
             self.set_state(job, "Q", 10)
             return False
+        if first.prologue_fails:
+            job.exit_status = -14
+            self.requeue(job)
+            return True
         for name, slots in job.slots.items():
             self.nodes[name].slots[job.id] = slots
             self.nodes[name].processes.add((job.id, job.start_count))

@@ -1,0 +1,48 @@
+import os
+import time
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.lab.real import RealLab
+from tests.lab.simulated import SimulatedLab
+from tests.lab.watcher import Watcher
+
+REAL_LAB = os.environ.get("TORQUEWATCH_LAB")
+SIMULATED = ("6.1.3+maui", "6.1.3+moab", "2.5.13+none")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _as_the_recordings_were_made():
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    os.umask(0o022)
+
+
+@pytest.fixture(params=["real"] if REAL_LAB else SIMULATED)
+def lab(request):
+    """Each flavour of the simulator, or the real cluster that TORQUEWATCH_LAB controls."""
+    if REAL_LAB:
+        real = RealLab(REAL_LAB)
+        request.addfinalizer(real.close)
+        return real
+    return SimulatedLab(*request.param.split("+"))
+
+
+@pytest.fixture
+def sim():
+    return SimulatedLab()
+
+
+@pytest.fixture
+def watch(tmp_path):
+    return lambda lab, **settings: Watcher(lab, tmp_path, **settings)

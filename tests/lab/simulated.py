@@ -1,0 +1,56 @@
+from tests.lab.base import Lab
+from torquewatch.simulator.cluster import SimulatedCluster
+
+
+class SimulatedLab(Lab):
+    torque_home = "/nonexistent"
+
+    def __init__(self, version="6.1.3", scheduler="maui", nodes=3):
+        self.version, self.scheduler = version, scheduler
+        cluster = self.cluster = self.clock = SimulatedCluster(version, scheduler, nodes)
+        self.server = cluster.server
+        self.run, self.runner = cluster.run, cluster.runner
+        self.crash, self.boot = cluster.crash, cluster.boot
+        self.unplug, self.plug = cluster.unplug, cluster.plug
+
+    def stop_server(self):
+        self.server.up = False
+
+    def start_server(self):
+        self.server.restart()
+
+    def stop_scheduler(self):
+        self.cluster.scheduler.up = False
+
+    def start_scheduler(self):
+        self.cluster.scheduler.up = True
+
+    def pause_scheduler(self):
+        self.cluster.scheduler.pause()
+
+    def create_file(self, path):
+        self.server.files.add(path)
+
+    def fail_health_check(self, node):
+        self.server.nodes[node].fault = "ERROR scratch is full"
+
+    def fail_prologue(self, node):
+        self.server.nodes[node].prologue_fails = True
+
+    def ignore_walltime(self, node):
+        self.server.nodes[node].kill_delay = 10**6
+
+    def hang_stage_out(self, node):
+        self.server.nodes[node].stage_out_hangs = True
+
+    def lose_members(self, parent):
+        self.cluster.lose_members(parent)
+        self.server.restart()
+
+    def runs_of(self, job_id):
+        """Each (node, run) that really has a process of this job."""
+        nodes = self.server.nodes.values()
+        return {(node.name, run) for node in nodes for job, run in node.processes if job == job_id}
+
+    def script_on_every_node(self):
+        return "sleep 3000"

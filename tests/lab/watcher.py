@@ -1,0 +1,105 @@
+"""A watchdog on a lab, with its config on disk and a record of what it changes."""
+
+import json
+
+from torquewatch.config import WORDS
+from torquewatch.simulator.cluster import CONFIRM_OFF
+from torquewatch.site import load_site
+from torquewatch.watchdog import Watchdog
+
+CHANGING = ("qhold", "qrls", "qalter", "qrerun", "qdel", "releasehold")
+
+# Short enough for a real cluster.
+QUICK = {
+    "stage-in-failed": 'after = "5s"\nretry_after = ["10s", "15s"]',
+    "orphaned-array": 'after = "15s"',
+    "job-on-dead-node": 'after = "30s"\nhold_after_requeue = "150s"',
+    **dict.fromkeys(
+        ("rm-failure", "walltime-race", "scheduler-hold"), 'after = "5s"\nretry_after = "20s"'
+    ),
+}
+
+
+def is_change(argv):
+    return argv[0] in CHANGING or list(argv[:2]) == ["mjobctl", "-u"]
+
+
+def write_site(folder, rules=None, **settings):
+    settings = {"state_dir": str(folder / "state"), "reader": "commands", **settings}
+    lines = []
+    for key, value in settings.items():
+        members = (
+            {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        )
+        lines += [
+            f"{name} = {json.dumps(item)}" for name, item in members.items() if item is not None
+        ]
+    (folder / "rules.d").mkdir(parents=True, exist_ok=True)
+    for name, text in (rules or {}).items():
+        (folder / "rules.d" / f"{name}.toml").write_text(text)
+    (folder / "torquewatch.toml").write_text("\n".join(lines) + "\n")
+    return folder / "torquewatch.toml"
+
+
+class Watcher:
+    """Everything is allowed unless a setting says otherwise."""
+
+    def __init__(self, lab, folder, rules=None, user="root", limits=None, **settings):
+        self.lab, self.user, self.limits = lab, user, limits
+        usual = {"allow": WORDS, "confirm_off": CONFIRM_OFF, "torque_home": lab.torque_home}
+        self.config_path = write_site(folder, rules, **usual | settings)
+        self.commands, self.events = [], []
+        self.intercept = lambda argv, run: run()
+        self.watchdog = None
+        self.restart()
+
+    def restart(self):
+        if self.watchdog:
+            self.watchdog.journal.close()
+        site = load_site(self.config_path)
+        self.watchdog = Watchdog(site, self, self.lab.clock, f"{self.user}@head", self.limits)
+
+    def run(self, argv, timeout, stdin=b""):
+        def really():
+            self.commands.append(list(argv))
+            return self.lab.runner(self.user).run(argv, timeout, stdin)
+
+        return self.intercept(list(argv), really)
+
+    @property
+    def changes(self):
+        return [argv for argv in self.commands if is_change(argv)]
+
+    def changes_to(self, job_id):
+        """The commands, without their last argument and without a comment's text."""
+        names = (job_id, job_id.partition(".")[0])
+        mine = [argv[:-1] for argv in self.changes if argv[-1].replace("\\", "") in names]
+        return ["comment" if "-W" in argv else " ".join(argv) for argv in mine]
+
+    def poll(self):
+        self.last = self.watchdog.poll()
+        self.events += self.last.events
+        return self.last
+
+    def decision(self, subject):
+        return next(
+            (d for d in self.last.assessment.decisions if d.finding.subject == subject), None
+        )
+
+    def verdict(self, subject):
+        decision = self.decision(subject)
+        return decision and (decision.finding.rule.name, decision.verdict)
+
+    def happened(self, kind, subject):
+        return [event for event in self.events if (event.kind, event.subject) == (kind, subject)]
+
+    def until(self, condition, limit=400):
+        deadline = self.lab.clock.monotonic() + limit
+        while self.poll() and not condition():
+            story = "\n".join(f"{e.subject} {e.kind}: {e.text}" for e in self.events[-25:])
+            assert self.lab.clock.monotonic() < deadline, f"it did not happen in time:\n{story}"
+            self.lab.clock.sleep(self.watchdog.site.config.poll_interval)
+
+    def watch(self, seconds):
+        end = self.lab.clock.monotonic() + seconds
+        self.until(lambda: self.lab.clock.monotonic() >= end, seconds + 3600)
