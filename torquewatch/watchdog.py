@@ -68,7 +68,7 @@ class Watchdog:
             limits or ReadLimits(),
         )
         self.journal = Journal(config.state_dir, self.clock)
-        self._memory = Memory()
+        self.memory = Memory()
 
     def _reader(self) -> CommandReader:
         wanted = self.site.config.reader
@@ -110,24 +110,24 @@ class Watchdog:
         poll = None
         try:
             with self._repair_lock():
-                self._memory = self.journal.load()
-                poll = self._watch(self._memory)
-                self.journal.save(self._memory, poll.events)
-                with self._repairer(poll.assessment, self._memory, poll.events) as repairer:
+                self.memory = self.journal.load()
+                poll = self._watch(self.memory)
+                self.journal.save(self.memory, poll.events)
+                with self._repairer(poll.assessment, self.memory, poll.events) as repairer:
                     self._repair_in_turn(repairer, poll.assessment.decisions, go_on)
                 if after:
                     after(poll)
-                now = self._memory.timeline.advanced(self.clock).steady
-                self._memory.last_poll = replace(
-                    self._memory.last_poll, next_by=self._next_by(now, poll.delay)
+                now = self.memory.timeline.advanced(self.clock).steady
+                self.memory.last_poll = replace(
+                    self.memory.last_poll, next_by=self._next_by(now, poll.delay)
                 )
-                self.journal.save(self._memory)
-                self.journal.prune(self._memory)
+                self.journal.save(self.memory)
+                self.journal.prune(self.memory)
                 return poll
         except JournalError as error:
             if poll is None:
-                self._memory.timeline = self._memory.timeline.advanced(self.clock)
-                poll = self._watch(self._memory)
+                self.memory.timeline = self.memory.timeline.advanced(self.clock)
+                poll = self._watch(self.memory)
             return Poll(poll.assessment, poll.events, poll.seconds, poll.delay, str(error))
 
     def prepare(self, named: Iterable[str] = ()) -> Assessment:

@@ -16,7 +16,7 @@ _NOT_FOUND = 127
 class RealLab(Lab):
     def __init__(self, control):
         self.clock = Clock()
-        self._control, self._system = control, SystemRunner()
+        self.control_program, self._system = control, SystemRunner()
         self.folder = f"/tmp/torquewatch-lab-{uuid.uuid4().hex[:8]}"
         self.control("up")
         self.version = re.search(r"pbs_version = (\S+)", self.must("root", "qstat -B -f"))[1]
@@ -31,11 +31,11 @@ class RealLab(Lab):
         self.control("down")
 
     def control(self, *words):
-        result = self._system.run([self._control, *words], 120)
+        result = self._system.run([self.control_program, *words], 120)
         assert result.ok, result.problem
 
     def _on(self, host, user, argv, stdin=b"", timeout=60):
-        result = self._system.run([self._control, "on", host, user, *argv], timeout, stdin)
+        result = self._system.run([self.control_program, "on", host, user, *argv], timeout, stdin)
         return replace(
             result, argv=argv, cut="missing" if result.status == _NOT_FOUND else result.cut
         )

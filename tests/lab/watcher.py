@@ -3,6 +3,8 @@
 import json
 
 from torquewatch.config import WORDS
+from torquewatch.journal.memory import Control
+from torquewatch.journal.store import Journal
 from torquewatch.simulator.cluster import CONFIRM_OFF
 from torquewatch.site import load_site
 from torquewatch.watchdog import Watchdog
@@ -41,6 +43,10 @@ def write_site(folder, rules=None, **settings):
     return folder / "torquewatch.toml"
 
 
+class Killed(BaseException):
+    """Ends a poll as kill -9 would: nothing catches it, and nothing more is written."""
+
+
 class Watcher:
     """Everything is allowed unless a setting says otherwise."""
 
@@ -50,14 +56,14 @@ class Watcher:
         self.config_path = write_site(folder, rules, **usual | settings)
         self.commands, self.events = [], []
         self.intercept = lambda argv, run: run()
-        self.watchdog = None
+        self.before_repair = lambda: None
+        self.site, self.watchdog = load_site(self.config_path), None
         self.restart()
 
     def restart(self):
         if self.watchdog:
             self.watchdog.journal.close()
-        site = load_site(self.config_path)
-        self.watchdog = Watchdog(site, self, self.lab.clock, f"{self.user}@head", self.limits)
+        self.watchdog = Watchdog(self.site, self, self.lab.clock, f"{self.user}@head", self.limits)
 
     def run(self, argv, timeout, stdin=b""):
         def really():
@@ -77,9 +83,17 @@ class Watcher:
         return ["comment" if "-W" in argv else " ".join(argv) for argv in mine]
 
     def poll(self):
-        self.last = self.watchdog.poll()
+        self.last = self.watchdog.poll(go_on=lambda: self.before_repair() or True)
         self.events += self.last.events
         return self.last
+
+    def control(self, kind, target="", seconds=3600):
+        journal = Journal(self.site.config.state_dir, self.lab.clock)
+        memory = journal.load()
+        control = Control(kind, target, "root", "a test", memory.timeline.steady + seconds)
+        memory.controls[control.key] = control
+        journal.save(memory)
+        journal.close()
 
     def decision(self, subject):
         return next(

@@ -67,7 +67,9 @@ class Snapshot:
     def silent_nodes(self) -> frozenset[str]:
         fresh_for = max(self.server.node_check_rate, _SHORTEST_FRESHNESS)
         nodes = self.nodes.values()
-        return frozenset(n.name for n in nodes if n.is_silent(self.taken_at, fresh_for))
+        # The other nodes' reports say what time it is, even in a file that was saved long ago.
+        now = max((n.rectime for n in nodes if n.rectime and not n.down), default=self.taken_at)
+        return frozenset(n.name for n in nodes if n.is_silent(now, fresh_for))
 
     def find(self, wanted: str) -> Job | None:
         job = self.jobs.get(wanted) or self.jobs.get(self.full_ids.get(short_id(wanted), ""))

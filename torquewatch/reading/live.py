@@ -44,6 +44,7 @@ class LiveCluster:
         self._polls = 0
         self._survey = Survey()
         self._empty_arrays: dict[str, Job] = {}
+        self._parents: dict[str, Job] = {}
         self._policy = Policy()
         self._fresh: set[str] = set()
 
@@ -135,8 +136,9 @@ class LiveCluster:
         jobs = read_twice_if_cut_off(lambda: self.reader.all_jobs(asked))
         self._cache.store(jobs, asked)
         # Listing parents costs as much again, so the table first says whether there are any.
-        if any(map(is_member, jobs)) or self.reader.survey().parents:
-            jobs = jobs | read_twice_if_cut_off(self.reader.parents)
+        if self._parents or any(map(is_member, jobs)) or self.reader.survey().parents:
+            self._parents = read_twice_if_cut_off(self.reader.parents)
+            jobs = jobs | self._parents
         return self._with_jobs(snapshot, asked, jobs)
 
     def _read_in_part(self, snapshot: Snapshot, watched: Collection[str], survey: bool) -> Snapshot:

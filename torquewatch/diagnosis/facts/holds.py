@@ -108,7 +108,7 @@ def is_refusal(comment: str) -> bool:
     return bool(comment) and _REFUSAL.search(comment) is not None
 
 
-@fact("job", "text", needs="scheduler queues")
+@fact("job", "text", needs="scheduler")
 def scheduler_mismatch(scene: Scene, job: Job) -> str:
     """How TORQUE and the scheduler disagree about it; empty if they do not."""
     snapshot = scene.snapshot

@@ -1,0 +1,113 @@
+"""Ways to switch one guard off, each with a short run of the machine that then breaks the contract."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import OwnHold, Timeline
+from torquewatch.remedy import cases, controls, guards
+from torquewatch.remedy.budget import Allowance
+from torquewatch.remedy.ladder import Ladder
+from torquewatch.remedy.planner import Planner
+from torquewatch.remedy.repairer import Repairer
+
+_record = Ladder.record
+
+
+def _skipping_intents(ladder, events, spend=None):
+    _record(ladder, [event for event in events if event.kind != "intent"], spend)
+
+
+def _by_the_wall_clock(timeline, clock):
+    return Timeline(steady=clock.wall())
+
+
+def _as_if_allowed(planner, base, name, situation, reason, propose=Planner._propose):
+    return replace(propose(planner, base, name, situation, reason), not_allowed=())
+
+
+def _wait(minutes):
+    return "time_passes", minutes
+
+
+STAGE_IN, DEAD = ("submit", "stage-in"), ("node_changes", "node01", "crash")
+MEND = ("node_changes", "node01", "mend")
+
+# name: (patches, script, the word that is not allowed)
+GUARDS = {
+    "allow": (
+        [(Planner, "_propose", _as_if_allowed), (Ladder, "_may_run", lambda *_: True)],
+        [STAGE_IN, _wait(4)],
+        "hold",
+    ),
+    "lasting": (
+        [(Planner, "_when_due", lambda _, decision, since: decision)],
+        [STAGE_IN, _wait(1)],
+        None,
+    ),
+    "clock step": (
+        [(Timeline, "advanced", _by_the_wall_clock)],
+        [("submit", "plain"), _wait(1), DEAD, ("clock_steps", 86400), _wait(1)],
+        None,
+    ),
+    "look again": (
+        [(Repairer, "_decide_again", lambda _, earlier, *a, **k: earlier)],
+        [STAGE_IN, ("a_person_acts_between_poll_and_repair", 0, "hold"), _wait(4)],
+        None,
+    ),
+    "write first": ([(Ladder, "record", _skipping_intents)], [STAGE_IN, _wait(4)], None),
+    "own hold": (
+        [(OwnHold, "stands_on", lambda *_: True)],
+        [STAGE_IN, _wait(2), ("a_person_acts", 0, "hold anew"), _wait(4)],
+        None,
+    ),
+    "remembered hold": (
+        [(cases, "with_open_cases", lambda scene, rules, found, only=None: found)],
+        [STAGE_IN, _wait(4)],
+        None,
+    ),
+    "scheduler's hold": (
+        [(guards, "_whose_hold", lambda _: None)],
+        [DEAD, ("submit", "plain"), ("a_person_acts", 0, "batch hold"), MEND, _wait(4)],
+        None,
+    ),
+    "cause gone": (
+        [(guards, "_cause_remains", lambda _: None)],
+        [DEAD, ("submit", "plain"), _wait(8)],
+        None,
+    ),
+    "proof": (
+        [(Repairer, "_confirm_off", lambda *_: True)],
+        [("submit", "plain"), ("node_changes", "node01", "unplug"), _wait(5)],
+        None,
+    ),
+    "dependants": (
+        [(Scene, "dependants", lambda *_: [])],
+        [("submit", "once"), ("a_person_acts", 0, "depend"), DEAD, _wait(5)],
+        None,
+    ),
+    "budget": (
+        [(Allowance, "shortage", lambda *_: "")],
+        [*[("submit", "plain")] * 4, DEAD, _wait(5)],
+        None,
+    ),
+    "pause": (
+        [(controls, "in_force", lambda *_: [])],
+        [STAGE_IN, ("hands_off", "pause", 6), _wait(4)],
+        None,
+    ),
+    "exempt": (
+        [(Planner, "_is_exempt", lambda *_: False)],
+        [("submit", "stage-in", "exempt"), _wait(4)],
+        None,
+    ),
+    "resuming": (
+        [(Repairer, "resume_unfinished", lambda *_: None)],
+        [STAGE_IN, ("a_command_will_go_wrong", "killed after"), _wait(4)],
+        None,
+    ),
+}
+
+
+def switched_off(name):
+    return [patch.object(*target) for target in GUARDS[name][0]]

@@ -1,0 +1,131 @@
+"""Judges each changing command against the simulator's ground truth, just before it runs."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from contextlib import closing
+
+from torquewatch.cluster.ids import is_member, is_parent, parent_of
+
+
+class Referee:
+    def __init__(self, lab, watcher):
+        self.lab, self.server, self.watcher = lab, lab.server, watcher
+        self.config = watcher.site.config
+        self.own_holds = set()
+        self.peoples_batch_holds = set()
+        self.hands_off = {}  # "pause" or a user: until when
+        self.lost_at = {}  # node: since when it is unreachable
+        self.spent = defaultdict(list)
+        self.attempts = Counter()
+        self.just_requeued = None
+        self.entered = {}
+        set_state = self.server.set_state
+
+        def noting_the_time(job, state, substate):
+            self.entered[job.id] = self.now
+            set_state(job, state, substate)
+
+        self.server.set_state = noting_the_time
+
+    @property
+    def now(self):
+        return self.server.monotonic
+
+    def after(self, rule):
+        return self.watcher.site.rules[rule].file.after - 2  # timestamps are whole seconds
+
+    def judge(self, argv):
+        job = self.server.find(argv[-1].replace("\\", ""))
+        assert job, f"{argv} names no job"
+        word = {
+            "qhold": self._hold, "qrls": self._lift, "qalter": self._alter, "qrerun": self._requeue,
+            "qdel": self._remove, "releasehold": self._release, "mjobctl": self._release,
+        }[argv[0]](job, argv)  # fmt: skip
+        assert word in self.config.allow, f"{word} is not allowed"
+        assert job.owner not in self.config.exempt.users, "the user is exempt"
+        for key in ("pause", job.owner):
+            assert self.hands_off.get(key, 0) <= self.now + 10, f"hands off: {key}"
+        self._was_written_first(argv)
+        lifting = argv[0] == "qrls" or "-a" in argv or "Released" in "".join(argv)
+        if not lifting:
+            self.spent[word] = [at for at in self.spent[word] if at > self.now - 3590] + [self.now]
+            assert len(self.spent[word]) <= self.config.budget(word), f"over the {word} budget"
+        if word in ("requeue", "release") and not lifting:
+            self.attempts[job.id, job.ctime] += 1
+            assert self.attempts[job.id, job.ctime] <= 3, "too many attempts"
+
+    def took_effect(self, argv):
+        if argv[0] == "qhold":
+            self.own_holds.add(argv[-1])
+        elif argv[0] == "qrls":
+            self.own_holds.discard(argv[-1])
+        self.just_requeued = argv[-1] if argv[0] == "qrerun" else None
+
+    def _was_written_first(self, argv):
+        with closing(sqlite3.connect(self.watcher.watchdog.journal.path)) as journal:
+            kind, text = journal.execute(
+                "SELECT kind, text FROM events ORDER BY id DESC"
+            ).fetchone()
+        assert kind == "intent" and text.startswith(argv[0]), "no intent was written first"
+
+    def _hold(self, job, argv):
+        assert not job.holds, "it takes over a hold"
+        if job.id != self.just_requeued:
+            assert (job.state, job.substate) == ("W", 37), "it holds a healthy job"
+            assert self.now - self.entered[job.id] >= self.after("stage-in-failed"), "too soon"
+        return "hold"
+
+    def _lift(self, job, argv):
+        assert job.id in self.own_holds, "it lifts a person's hold"
+        return "release"
+
+    def _alter(self, job, argv):
+        assert job.state != "R", "it alters a running job"
+        if "-a" in argv:
+            assert job.stagein and (job.execution_time or 0) < self.server.now + 2 * 86400
+        return "comment" if "-W" in argv else "alter"
+
+    def _release(self, job, argv):
+        if "defer" not in argv:
+            assert job.id not in self.peoples_batch_holds, "it lifts a person's batch hold"
+        assert not job.holds, "a person holds it"
+        wanted = [self.server.nodes[name] for name in job.request.names]
+        assert not any(node.down or node.offline for node in wanted), "its node is still away"
+        return "release"
+
+    def _dead_nodes_only(self, job):
+        lost = [node for node in map(self.server.nodes.get, job.slots) if not node.reachable]
+        assert job.state == "R" and lost, "its nodes are alive"
+        # A node that was cut off seconds ago still looks alive, which no check can see through.
+        assert not any(node.powered and node.down for node in lost), "a node is only cut off"
+        longest = max(self.now - self.lost_at[node.name] for node in lost)
+        assert longest >= self.after("job-on-dead-node") - 70, "too soon"
+        assert not job.holds and not job.fault_tolerant
+
+    def _requeue(self, job, argv):
+        self._dead_nodes_only(job)
+        assert job.rerunnable
+        assert ("-f" in argv) != self.server.nodes[
+            next(iter(job.slots))
+        ].reachable or self._fresh_loss(job)
+        return "requeue"
+
+    def _fresh_loss(self, job):
+        first = self.server.nodes[next(iter(job.slots))]
+        return not first.reachable and not first.down
+
+    def _remove(self, job, argv):
+        names = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
+        waiting = [
+            o.id
+            for o in self.server.jobs.values()
+            if o.state != "C" and names & {t for _, t in o.after}
+        ]
+        assert not waiting, f"{waiting} depend on it"
+        if is_parent(job.id):
+            assert not any(self.server.members(job)), "the array has members"
+            assert job.queue == "batch", "the array waits to be routed"
+        else:
+            assert "-p" in argv and not job.rerunnable
+            self._dead_nodes_only(job)
+        return "purge" if "-p" in argv else "delete"
