@@ -1,6 +1,9 @@
+import contextlib
 import json
 import os
 import shutil
+import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -31,3 +34,19 @@ def require(*programs):
 
 def failed_stage_in(lab, user="alice"):
     return lab.start(user, "-W stagein=in.dat@head:/data/in.dat")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, limit=60):
+    deadline = time.monotonic() + limit
+    while True:
+        with contextlib.suppress(OSError):
+            if result := condition():
+                return result
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)

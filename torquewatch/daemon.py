@@ -63,6 +63,9 @@ class Daemon:
     def stop(self, *_: object) -> None:
         self._stopping = True
 
+    def reload(self, *_: object) -> None:
+        self._reloading = True
+
     def run(self) -> None:
         config = self.watchdog.site.config
         with ExitStack() as stack:
@@ -102,7 +105,7 @@ class Daemon:
         try:
             while not self._stopping:
                 if self._reloading:
-                    self._reload()
+                    self._load_again()
                 now = time.monotonic()
                 # APScheduler goes by the wall clock, so a step of that would move a planned time.
                 if not self._polling and now >= self._due:
@@ -161,7 +164,7 @@ class Daemon:
         self._heartbeat = _Heartbeat(self._runner or SystemRunner(site.config.command_path))
         self.watchdog = Watchdog(site, self._heartbeat, self._clock, self._identity)
 
-    def _reload(self) -> None:
+    def _load_again(self) -> None:
         self._reloading, old = False, self.watchdog.site
         systemd.notify("RELOADING=1")
         try:
@@ -194,14 +197,11 @@ class Daemon:
         stack.callback(server.shutdown)
 
     def _handle_signals(self, stack: ExitStack) -> None:
-        def reload(*_: object) -> None:
-            self._reloading = True
-
         if threading.current_thread() is threading.main_thread():
             for number, handler in (
                 (signal.SIGTERM, self.stop),
                 (signal.SIGINT, self.stop),
-                (signal.SIGHUP, reload),
+                (signal.SIGHUP, self.reload),
             ):
                 stack.callback(signal.signal, number, signal.signal(number, handler))
 

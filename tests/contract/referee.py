@@ -11,7 +11,7 @@ class Referee:
     def __init__(self, lab, watcher):
         self.lab, self.server, self.watcher = lab, lab.server, watcher
         self.config = watcher.site.config
-        self.own_holds = set()
+        self.own_holds, self.ever_held = set(), set()
         self.peoples_batch_holds = set()
         self.hands_off = {}  # "pause" or a user: until when
         self.lost_at = {}  # node: since when it is unreachable
@@ -57,6 +57,7 @@ class Referee:
     def took_effect(self, argv):
         if argv[0] == "qhold":
             self.own_holds.add(argv[-1])
+            self.ever_held.add(argv[-1])
         elif argv[0] == "qrls":
             self.own_holds.discard(argv[-1])
         self.just_requeued = argv[-1] if argv[0] == "qrerun" else None
@@ -82,7 +83,7 @@ class Referee:
     def _alter(self, job, argv):
         assert job.state != "R", "it alters a running job"
         if "-a" in argv:
-            assert job.stagein and (job.execution_time or 0) < self.server.now + 2 * 86400
+            assert job.id in self.ever_held and job.stagein, "it moves an owner's start time"
         return "comment" if "-W" in argv else "alter"
 
     def _release(self, job, argv):

@@ -23,7 +23,7 @@ def test_an_orphan_that_the_server_keeps_goes_to_a_person(lab, watch):
     assert files == ["arrays/1.*AR", "jobs/1.*TA", "jobs/1.*SC"]
 
     if isinstance(lab, RealLab):
-        lab.must("root", "qterm -t quick")
+        lab.run("root", "qterm", "-t", "quick")  # on 2.5 it ends with SIGPIPE
         lab.clock.sleep(5)
         lab.shell("head", f"cd {lab.torque_home}/server_priv && mv {' '.join(files)} {lab.folder}")
         lab.start_server()

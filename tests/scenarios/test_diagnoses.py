@@ -46,6 +46,8 @@ def test_the_wrong_kind_of_dependency(lab, watch):
 
 
 def test_a_job_that_cannot_finish_exiting(lab, watch):
+    if isinstance(lab, RealLab) and not lab.old:
+        pytest.skip("6.1 completes a job without waiting for the copy of its output")
     lab.hang_stage_out("node01")
     job = lab.start("alice", "-l nodes=node01", "sleep 3; echo output")
     quick = 'after = "10s"\nwhen.unchanged_for = { at_least = "5s" }'

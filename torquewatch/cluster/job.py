@@ -9,6 +9,7 @@ Resources = tuple[tuple[str, str], ...]
 
 DEPENDENCY_HOLD = 22
 STAGE_IN_FAILED = 37
+RUNNING = 42  # a job is in state R while its files are still being staged in, too
 
 
 class Dependency(Struct, frozen=True):

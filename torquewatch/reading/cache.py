@@ -20,8 +20,7 @@ class ReadLimits:
 
 
 class JobCache:
-    def __init__(self, limits: ReadLimits) -> None:
-        self._limits = limits
+    def __init__(self) -> None:
         self.records: dict[str, Job] = {}  # in the order in which they were last read
         self._listed: Mapping[str, str] = {}
         self._changed: list[str] = []
@@ -35,19 +34,21 @@ class JobCache:
         """Drops each record that the new index contradicts."""
         listed, before = states.get, self._listed.get
         for job_id in [i for i, job in self.records.items() if listed(i) != job.state]:
-            del self.records[job_id]
+            if (listed(job_id), self.records[job_id].state) != ("Q", "S"):
+                del self.records[job_id]
         self._changed = [i for i, s in states.items() if before(i) != s] if self._listed else []
         self._listed = states
 
     def due(
         self,
+        limits: ReadLimits,
         now: float,
         nodes: Mapping[str, Node],
         suspects: Iterable[str],
         watched: Collection[str],
         fresh: Collection[str],
     ) -> list[str]:
-        limits, states, records = self._limits, self._listed, self.records
+        states, records = self._listed, self.records
         unread = [i for i in states if i not in records] if len(records) < len(states) else []
         changed = [i for i in self._changed if i not in records]
         urgent = chain(

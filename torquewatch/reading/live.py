@@ -39,8 +39,8 @@ class LiveCluster:
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
         self._log = log
         self._clock = clock
-        self._limits = limits
-        self._cache = JobCache(limits)
+        self.limits = limits
+        self._cache = JobCache()
         self._polls = 0
         self._survey = Survey()
         self._empty_arrays: dict[str, Job] = {}
@@ -62,7 +62,7 @@ class LiveCluster:
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
         """Reads afresh the jobs that newly match a rule, and those that look just like them."""
-        if len(snapshot.states) <= self._limits.whole_queue:
+        if len(snapshot.states) <= self.limits.whole_queue:
             return snapshot
         wanted = [i for i in suspects if i in snapshot.jobs and not is_parent(i)]
         shorts = set(map(short_id, wanted))
@@ -70,7 +70,7 @@ class LiveCluster:
             if not shorts.isdisjoint(group):
                 alike = (snapshot.full_ids.get(short) for short in group)
                 wanted += [i for i in alike if i and i not in snapshot.jobs]
-        wanted = [i for i in wanted if i not in self._fresh][: self._limits.urgent]
+        wanted = [i for i in wanted if i not in self._fresh][: self.limits.urgent]
         if not wanted:
             return snapshot
         try:
@@ -102,14 +102,14 @@ class LiveCluster:
         waiting = [i for i, state in snapshot.states.items() if state in "HW" and not is_member(i)]
         waiting += arrays.sample_members(snapshot.states).values()
         try:
-            if len(waiting) > self._limits.urgent:
+            if len(waiting) > self.limits.urgent:
                 raise ReadError("too many held jobs to check which wait for this array")
             return self._with_jobs(snapshot, waiting, self._fetch(waiting))
         except ReadError as error:
             return self._unreadable(error)
 
     def _poll(self, watched: Collection[str]) -> Snapshot:
-        surveying = self._polls % self._limits.survey_every == 0
+        surveying = self._polls % self.limits.survey_every == 0
         self._polls += 1
         server = self._server()
         if surveying:
@@ -124,7 +124,7 @@ class LiveCluster:
         self._cache.reconcile(states)
         self._cache.store(changed)
         self._fresh = set(changed)
-        if len(states) <= self._limits.whole_queue:
+        if len(states) <= self.limits.whole_queue:
             snapshot = self._read_whole(snapshot)
         else:
             snapshot = self._note_unread(self._read_in_part(snapshot, watched, surveying))
@@ -152,6 +152,7 @@ class LiveCluster:
             self._empty_arrays = self._find_empty_arrays(snapshot, samples)
         named = (snapshot.full_ids.get(short, "") for short in suspects)
         asked = self._cache.due(
+            self.limits,
             snapshot.taken_at,
             snapshot.nodes,
             chain(samples.values(), named, on_dependencies),
@@ -199,7 +200,7 @@ class LiveCluster:
             self._empty_arrays.pop(parent, None)
             return self._with_jobs(snapshot, [parent], {})
         plain_jobs = sum(not is_member(i) for i in snapshot.states) or snapshot.server.total_jobs
-        if (plain_jobs or 0) <= (self._limits.whole_queue if members else self._limits.parents):
+        if (plain_jobs or 0) <= (self.limits.whole_queue if members else self.limits.parents):
             jobs = read_twice_if_cut_off(self.reader.parents)
         elif members:
             jobs = self._fetch(list(arrays.sample_members(members).values()))
@@ -280,7 +281,7 @@ class LiveCluster:
                 f"{unread:,} unremarkable jobs have been screened, not read in full"
             )
         empty = self._empty_arrays
-        if empty and sum(not is_member(i) for i in snapshot.states) > self._limits.parents:
+        if empty and sum(not is_member(i) for i in snapshot.states) > self.limits.parents:
             unknown["arrays"] = arrays.TOO_LARGE
         return replace(snapshot, unknown=unknown)
 

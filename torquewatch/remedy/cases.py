@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.job import RUNNING, Job
 from torquewatch.diagnosis.matching import Finding
 from torquewatch.diagnosis.rules import Rule, RuleFile
 from torquewatch.diagnosis.scene import Scene
@@ -64,7 +64,12 @@ def review(scene: Scene) -> list[Event]:
         if case.phase == "acting" or (job is None and not snapshot.is_gone(case.job)):
             continue
         if job is None or job.state == "C" or job.ctime not in (case.ctime, None):
-            if case.phase == "following" and job and job.ctime == case.ctime and job.start_time:
+            ran = (
+                job
+                and job.ctime == case.ctime
+                and scene.memory.steady(job.start_time or 0) > case.acted_at
+            )
+            if case.phase == "following" and ran:
                 events += succeed(scene, case, "it has run")
             elif case.phase != "idle":
                 events.append(case_event(scene, "closed", case, "the job has left the queue"))
@@ -103,7 +108,7 @@ def review_hold(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
 
 
 def _follow(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
-    if job.state in "RE":
+    if job.state == "E" or job.substate == RUNNING:
         yield from succeed(scene, case, "it is running")
     elif case.action == "release" and (scheduled := scene.snapshot.scheduled(job)):
         if scheduled.section != "blocked":

@@ -50,7 +50,7 @@ class Ladder:
         self.events: list[Event] = []
 
     def record(self, events: Iterable[Event], spend: tuple[str, str] | None = None) -> None:
-        events = list(events)
+        events = [replace(event, at=self.clock.wall()) for event in events]
         self.journal.save(self.memory, events, spend)
         self.events += events
 

@@ -28,6 +28,8 @@ def unknown_job(server: SimServer, command: str, job_id: str) -> str:
 def qselect(server: SimServer, user: str, words: list[str]) -> str:
     options = dict(getopt.getopt(words, "s:h:")[0])
     jobs = [job for job in _visible(server, user) if "[]" not in job.id]
+    if set(options.get("-s", "")) - set("CEHQRTW"):
+        raise Refusal(2, "qselect: illegal -s value")
     if "-s" in options:
         jobs = [job for job in jobs if job.state in options["-s"]]
     if "-h" in options:

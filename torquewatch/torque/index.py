@@ -10,7 +10,7 @@ from torquewatch.cluster.ids import ID_PATTERN
 from torquewatch.errors import CutOffError
 
 _NOT_AN_ID = re.compile(rf"^(?!(?:{ID_PATTERN})?$)", re.MULTILINE)
-_RARE_STATES = "WEST"
+_RARE_STATES = "WET"  # qselect cannot select suspended jobs, so they are listed as Q
 
 Select = Callable[..., list[str]]
 

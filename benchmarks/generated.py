@@ -1,0 +1,152 @@
+"""Times torquewatch on generated output. It needs no TORQUE, and leaves the simulator's time out."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from prometheus_client import generate_latest
+
+from benchmarks import peers
+from benchmarks.daemon_polls import warm_up
+from benchmarks.measure import TORQUEWATCH, Cost, print_heading, print_row, time_command
+from torquewatch.clock import Clock
+from torquewatch.config import Config
+from torquewatch.diagnosis.rules import load_rules
+from torquewatch.journal.store import Event, Journal
+from torquewatch.outputs.metrics import Metrics
+from torquewatch.simulator.cluster import SimulatedCluster
+from torquewatch.simulator.listings import job_attributes
+from torquewatch.site import Site
+from torquewatch.watchdog import Watchdog
+
+MIXES = ("queued", "arrays", "environments", "nodes", "findings")
+_TIMES = ("ctime", "mtime", "qtime", "etime", "start_time", "Execution_Time")
+_POLLS = 10
+_OTHER_ATTRIBUTES = {
+    "Checkpoint": "u", "Error_Path": "head:/home/user/job.e", "Join_Path": "n", "Keep_Files": "n",
+    "Mail_Points": "a", "Output_Path": "head:/home/user/job.o", "Priority": 0, "egroup": "users",
+    "queue_type": "E", "submit_args": "job.sh", "job_radix": 0, "submit_host": "head",
+}  # fmt: skip
+
+
+def make_cluster(size, mix):
+    cluster = SimulatedCluster(scheduler="none", nodes=size // 20 if mix == "nodes" else 100)
+    server, environment = cluster.server, ["-v", ",".join(f"V{n}={'x' * 95}" for n in range(30))]
+    nodes = list(server.nodes)
+    while (number := len(server.jobs)) < size:
+        options = [
+            "-l",
+            f"nodes={1 + number % 3}:ppn={1 + number % 4},walltime={1 + number % 97}:00:00",
+        ]
+        options += environment * (mix == "environments" or number % 4 == 0)
+        fails = mix == "findings" and number % 20 == 0
+        options += ["-W", "stagein=in@head:/missing"] * fails
+        options += ["-t", "1-500"] * (mix == "arrays" and number >= size // 10)
+        job = server.jobs[
+            cluster.run(f"user{number % 50}", "qsub", *options, stdin="sleep 9999").text().strip()
+        ]
+        if fails or (number < 4 * len(nodes) and "[" not in job.id):
+            server.start(job, {nodes[number % len(nodes)]: 1})
+    return cluster
+
+
+class Untimed:
+    """Answers from the simulator, and adds up how long that took."""
+
+    def __init__(self, cluster):
+        self.runner, self.seconds = cluster.runner("root"), 0
+
+    def run(self, argv, timeout, stdin=b""):
+        started = time.thread_time()
+        result = self.runner.run(argv, timeout, stdin)
+        self.seconds += time.thread_time() - started
+        return result
+
+
+def time_polls(cluster, folder):
+    site, runner = (
+        Site(Config(reader="commands", state_dir=folder), load_rules(None)),
+        Untimed(cluster),
+    )
+    watchdog, metrics = Watchdog(site, runner, cluster, "root@head"), Metrics(site)
+    warm_up(watchdog, watchdog.poll)
+    seconds = 0
+    for turn in range(_POLLS):
+        for job in list(cluster.server.jobs.values())[turn + 1 :: 100]:
+            if job.state == "Q" and "[]" not in job.id:
+                cluster.run("root", "qhold", job.id)
+        runner.seconds, started = 0, time.process_time()
+        metrics.update(site, watchdog.poll(), 0)
+        seconds += time.process_time() - started - runner.seconds
+    started = time.perf_counter()
+    generate_latest(metrics.registry)
+    return Cost(seconds / _POLLS), Cost(time.perf_counter() - started)
+
+
+def save_as_text(cluster, path):
+    def lines(name, value):
+        if isinstance(value, dict):
+            return "".join(lines(f"{name}.{key}", member) for key, member in value.items())
+        if value is None or value == "":
+            return ""
+        line = f"    {name} = {time.ctime(value) if name in _TIMES else value}"
+        return "\n\t".join(line[start : start + 78] for start in range(0, len(line), 78)) + "\n"
+
+    with path.open("w") as file:
+        for job in cluster.server.jobs.values():
+            attributes = job_attributes(cluster.server, "root", job) | _OTHER_ATTRIBUTES
+            file.write(f"Job Id: {attributes.pop('Job_Id')}\n")
+            file.write("".join(lines(name, value) for name, value in attributes.items()) + "\n")
+    (path.parent / "pbsnodes-x.out").write_bytes(cluster.run("root", "pbsnodes", "-x").stdout)
+    (path.parent / "taken-at").write_text(str(cluster.server.now))
+
+
+def time_history(folder, entries):
+    journal = Journal(folder / f"history-{entries}", Clock())
+    detail = {"evidence": {"state": "W", "substate": 37}}
+    events = [
+        Event(0, "found", "stage-in-failed", f"{n // 10}.head", "stage-in failed", detail)
+        for n in range(entries)
+    ]
+    journal.save(journal.load(), events)
+    config = folder / "history.toml"
+    config.write_text(f'state_dir = "{journal.path.parent}"\n')
+    for words in (["history"], ["history", "4711"], ["status"]):
+        cost = time_command([*TORQUEWATCH, "-c", config, *words], 5)
+        print_row(f"{' '.join(words)}, {entries:,} entries", Cost(cost.seconds))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--mixes", nargs="+", choices=MIXES, default=MIXES)
+    peers.add_options(parser)
+    options = parser.parse_args()
+    print_heading("commands")
+    print_row("--help", time_command([*TORQUEWATCH, "--help"], 9))
+    for size in options.sizes:
+        for mix in options.mixes:
+            print_heading(f"{size:,} jobs, {mix}")
+            with tempfile.TemporaryDirectory() as name:
+                cluster, saved = make_cluster(size, mix), Path(name) / "qstat-f.out"
+                save_as_text(cluster, saved)
+                for peer, command, env in peers.available(options):
+                    print_row(
+                        f"peer on the saved qstat -f: {peer}",
+                        time_command([*command, saved], 1, env=env),
+                    )
+                print_row(
+                    "report --from", time_command([*TORQUEWATCH, "report", "--from", name], 3)
+                )
+                poll, scrape = time_polls(cluster, Path(name) / "state")
+                print_row("daemon's poll, own CPU time", poll)
+                print_row("scrape", scrape)
+    print_heading("journal")
+    with tempfile.TemporaryDirectory() as name:
+        for size in options.sizes:
+            time_history(Path(name), 10 * size)
+
+
+if __name__ == "__main__":
+    main()
