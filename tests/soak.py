@@ -35,7 +35,7 @@ SPY = """#!/bin/bash
 for job; do :; done
 job=${{job//\\\\/}}
 printf '%s\\t%s\\t%s\\t%s\\t%s\\n' {command} "$1 $2" "$job" "$(ls {folder}/off | xargs)" \\
-    "$(qstat -x "$job" | sed 's/<Variable_List>[^<]*//' | tr -d '\\n')" >> {folder}/changes
+    "$(qstat -x "$job" | tr -d '\\n')" >> {folder}/changes
 exec {real} "$@"
 """
 

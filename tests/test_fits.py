@@ -37,6 +37,7 @@ def test_what_runs_on_maui(resources):
     [
         ("nodes=48:ppn=8,mem=64gb", "ppn", "nodes=3:ppn=4"),
         ("nodes=48", "nodes", "nodes=12:ppn=1"),
+        ("ncpus=8", "ppn", "nodes=1:ppn=4"),
         ("nodes=2:fast:ppn=4", "nodes", "nodes=1:ppn=4:fast"),
         ("MEM=760GB", "mem", "nodes=1:ppn=1,mem=24102mb"),
         ("nodes=1:ppn=4,pmem=10gb", "pmem", "nodes=1:ppn=4,pmem=6025mb"),
@@ -72,6 +73,11 @@ def test_qsub_counts_hosts_unless_nodect_is_raised():
         fits("-l", "nodes=6", folder=RECORDINGS / "torque-6.1.3/empty")["largest"]
         == "3 nodes of 1 core"
     )
+
+
+def test_maui_runs_a_job_that_names_no_known_host_if_qsub_lets_it_in():
+    assert fits("-l", "nodes=node09:ppn=5")["verdict"] == "unknown"
+    assert fits("-l", "nodes=node09", folder=RECORDINGS / "torque-6.1.3/empty")["fits"] is False
 
 
 def test_moab_heeds_procs():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.helpers import CHECKOUT, RECORDINGS, cli
 from torquewatch.cluster.job import Job
 from torquewatch.errors import CutOffError, ReadError, TorquewatchError
-from torquewatch.torque import index, qsub, survey, xml
+from torquewatch.torque import index, qsub, server_log, survey, xml
 from torquewatch.torque.records import make_node
 
 PIECES = [
@@ -119,3 +119,14 @@ def test_core_ranges_and_a_message_that_imitates_a_report():
 def test_dependencies_in_each_spelling():
     job = Job("1", "H", depend="afterok:9.head@head:15001:10.head,afterokarray:4[][2].head,on:2")
     assert [dependency.target for dependency in job.dependencies] == ["9", "10", "4[]"]
+
+
+def test_the_reason_for_a_rejected_dependency_is_tied_to_its_job():
+    why = "Arrays may only be given array dependencies"
+    rejection = f"t;0080;S;Req;req_reject;Reject reply code=15004(Invalid request MSG={why}), aux=0, type=RegisterDependency, from @head\n"
+    log = (
+        f"{rejection}t;0008;S;Job;2.head;Job Queued at request of alice@head\n"
+        "t;0008;S;Job;2.head;Dependency request for job rejected by 1[].head\n"
+        f"{rejection}t;0008;S;Job;7[1].head;Dependency on job 6.head released.\n"
+    )
+    assert server_log.parse_rejections(log) == {"2": why, "7[]": why}

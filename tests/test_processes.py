@@ -45,7 +45,9 @@ def test_children_inherit_nothing_that_misleads(monkeypatch):
 FAKE_PBS = """
 import os, time
 from types import SimpleNamespace as N
-GE = 1
+class Attribute:
+    def __init__(self, name, raw): self.name, self.resource, self.raw = name, None, raw
+    value = property(lambda self: self.raw.decode())
 def pbs_default(): return "head"
 def pbs_connect(server): return 1
 def pbs_disconnect(connection): pass
@@ -54,8 +56,8 @@ def new_attrl(count): return [N() for _ in range(count)]
 def pbs_statjob(connection, job_id, wanted, extend):
     if job_id == "2.head": os.abort()
     if job_id == "3.head": time.sleep(600)
-    values = {"job_state": "H", "Account_Name": "latin\\udce9\\x1b", "Variable_List": "secret"}
-    found = [N(name=a.name, resource=None, value=values[a.name]) for a in wanted if a.name in values]
+    values = {"job_state": b"H", "Account_Name": b"latin\\xe9\\x1b"}
+    found = [Attribute(a.name, values[a.name]) for a in wanted if a.name in values]
     return [N(name=job_id, attribs=found)] if job_id == "1.head" else []
 """
 

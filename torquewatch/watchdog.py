@@ -190,7 +190,7 @@ class Watchdog:
         )
         repairer = Repairer(ladder, self.site.rules, assessment.site_wide)
         try:
-            if not assessment.snapshot.unreadable:
+            if "jobs" not in assessment.snapshot.unknown:
                 repairer.resume_unfinished(assessment.snapshot)
             yield repairer
         finally:

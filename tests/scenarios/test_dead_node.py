@@ -38,7 +38,7 @@ def test_no_process_of_the_old_run_meets_the_new_one(lab, watch):
     assert not lab.runs_of(job) & old_run
     lab.dispatch(job, "node01:ppn=4+node02:ppn=4")
     watcher.until(lambda: len(lab.runs_of(job)) == 2)
-    assert lab.job(job).start_count == 2
+    assert len({run for _, run in lab.runs_of(job)}) == 1
 
 
 def test_a_node_that_is_only_cut_off_keeps_its_job(lab, watch):

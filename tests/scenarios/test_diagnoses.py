@@ -54,6 +54,8 @@ def test_a_job_that_cannot_finish_exiting(lab, watch):
     watcher = watch(lab, {"stuck-exiting": quick})
     watcher.until(lambda: watcher.verdict(job) == ("stuck-exiting", "tell"))
     assert watcher.changes == []
+    if isinstance(lab, RealLab):
+        return  # a real 2.5 completes the job by itself once its node drops the connection
     lab.crash("node01")
     watcher.until(lambda: watcher.happened("repaired", job))
     assert watcher.changes == [["qdel", "-p", job]]

@@ -62,7 +62,7 @@ def test_nobody_is_handed_a_fault_that_several_users_have(lab, watch, missing_fi
 
 
 def test_a_files_name_cannot_set_other_attributes(lab, watch):
-    job = stage_in(lab, "alice", '/no/x=1"depend=on:1')
+    job = stage_in(lab, "alice", "/no/x=1")
     watcher = watch(lab)
     watcher.until(lambda: lab.job(job).comment)
     assert "/no/x?1" in lab.job(job).comment

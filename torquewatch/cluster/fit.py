@@ -91,6 +91,13 @@ class Capacity:
             return Fit("unknown", reason=f"not understood: {clip(listed(request.not_understood))}")
         if not self._nodes:
             return Fit("unknown", reason="no nodes were listed")
+        leading = (chunk.names[0] for chunk in request.chunks if chunk.names and not chunk.counted)
+        if self._policy.kind == "maui" and (
+            strangers := [n for n in leading if not self.host_named(n)]
+        ):
+            return Fit(
+                "unknown", reason=f"no node is named {clip(strangers[0])}, which Maui ignores"
+            )
         if shortage := self._shortage(request, self._all):
             if shortage.limit == "feature" and self._policy.kind == "moab":
                 return Fit("unknown", reason=f"{shortage.reason}, but moab.cfg can add features")
@@ -114,6 +121,8 @@ class Capacity:
         heeds_procs = self._policy.kind == "moab" and request.procs
         if heeds_procs and request.tasks <= 1:
             chunks = (Chunk(request.procs),)
+        elif self._policy.kind == "maui" and request.ncpus and request.tasks <= 1:
+            chunks = (replace(chunks[0], ppn=request.ncpus),)
         # With `procs` or `ncpus` the memory may be shared by more tasks than `nodes` has.
         tasks = max(
             request.tasks, request.ncpus, 1 if self._policy.kind == "maui" else request.procs
@@ -123,7 +132,7 @@ class Capacity:
         if request.pmem and request.mem:
             memory, name = min((request.pmem, "pmem"), (per_core, "mem"))
         memory = memory >> 20 << 20  # schedulers count whole megabytes
-        # Maui reads `feature` on some builds only, and lets host lists set their own counts.
+        # Maui ignores `feature`.
         extra = request.features if self._policy.kind == "moab" else ()
         for chunk in dict.fromkeys(chunks):
             wanted = replace(chunk, names=chunk.names + extra)
@@ -145,6 +154,7 @@ class Capacity:
         kinds = Counter({kind: n for kind, n in kinds.items() if needed <= kind.features})
         which = "node" + (f" with {'+'.join(features)}" if features else "")
         which = f"node named {hosts[0]}" if hosts else which
+        where = "" if which == "node" else f" on any {which}"
         if not kinds:
             offered = listed(sorted(self._features), 12) or "none"
             reason = f"no node is named or has the feature {'+'.join(chunk.names)}"
@@ -184,7 +194,7 @@ class Capacity:
         if fitting.count < chunk.count:
             reason = (
                 f"it asks for {counted(chunk.count, 'node')} of {counted(chunk.ppn, 'core')}, "
-                f"and every {which} together has room for {fitting.count:,}"
+                f"and there is room for {fitting.count:,}{where}"
             )
             return shortage("nodes", reason, fitting)
         if self._most(chunk, kinds, memory) >= chunk.count:

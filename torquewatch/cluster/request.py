@@ -26,6 +26,7 @@ class Chunk(Struct, frozen=True):
     ppn: int = 1
     gpus: int = 0
     names: tuple[str, ...] = ()  # a host or features: TORQUE spells them alike
+    counted: bool = True  # it starts with a number, not with a name
 
 
 class Request(Struct, frozen=True):
@@ -85,7 +86,8 @@ def parse_nodes(spec: str) -> tuple[Chunk, ...] | None:
 
 def _parse_chunk(part: str) -> Chunk | None:
     words = part.split(":")
-    count = parse_int(words.pop(0)) if words[0].isdecimal() else 1
+    counted = words[0].isdecimal()
+    count = parse_int(words.pop(0)) if counted else 1
     numbers, names = {"ppn": 1, "gpus": 0}, []
     for word in words:
         key, _, value = word.partition("=")
@@ -99,7 +101,7 @@ def _parse_chunk(part: str) -> Chunk | None:
             return None
     if not count or not numbers["ppn"]:
         return None
-    return Chunk(count, numbers["ppn"], numbers["gpus"], tuple(names))
+    return Chunk(count, numbers["ppn"], numbers["gpus"], tuple(names), counted)
 
 
 _GPU_MODES = frozenset(

@@ -34,7 +34,9 @@ class Finding:
 
     @property
     def cores(self) -> int:
-        return self.value(self.rule.file.cores) or 0
+        """Capped, since a job that asks for more than there is blocks no more than that."""
+        cores: int = self.value(self.rule.file.cores) or 0
+        return min(cores, self.scene.total_cores or cores)
 
     @property
     def cause(self) -> str | None:

@@ -27,7 +27,7 @@ def observe(scene: Scene) -> None:
         for short in trails.keys() - jobs.keys():
             del trails[short]
         for short, scheduled in jobs.items():
-            if scheduled.holds or scheduled.messages or short in trails:
+            if scheduled.scheduler_holds or scheduled.messages or short in trails:
                 observe_holds(scene, short)
         scene.memory.marks["scheduler read"] = scene.steady
 
@@ -60,13 +60,13 @@ def observe_silence(scene: Scene) -> None:
 def _observe_starts(scene: Scene) -> None:
     snapshot, memory = scene.snapshot, scene.memory
     failed, horizon = memory.failed_starts, scene.now - FAILURE_WINDOW
-    recent = [job for job in snapshot.jobs.values() if (job.start_time or 0) > horizon]
+    ever_started = [job for job in snapshot.jobs.values() if job.start_time]
+    newest = min(scene.now, max((job.start_time or 0 for job in ever_started), default=0))
+    memory.marks["last start"] = max(memory.marks.get("last start", 0), memory.steady(newest))
     worked_at: dict[str, float] = {}
-    for job in recent:
+    for job in (job for job in ever_started if (job.start_time or 0) > horizon):
         started = memory.steady(job.start_time or 0)
-        memory.marks["last start"] = max(
-            memory.marks.get("last start", 0), min(started, scene.steady)
-        )
+
         if _failed_at_once(job):
             failed[f"{job.id} {job.start_count}"] = Start(job.nodes[0], job.owner, started)
         elif job.exec_host and _works(job, scene.now):

@@ -53,6 +53,10 @@ class Scene:
         return {name: self.silent_since(name) or self.now for name in self.snapshot.silent_nodes}
 
     @cached_property
+    def total_cores(self) -> int:
+        return sum(node.cores for node in self.snapshot.nodes.values())
+
+    @cached_property
     def capacity(self) -> Capacity:
         return Capacity(self.snapshot.nodes, self.snapshot.policy)
 

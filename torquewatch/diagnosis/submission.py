@@ -25,13 +25,10 @@ def judge_submission(snapshot: Snapshot, resources: Resources, queue_name: str) 
             return Fit("never", "queue", unknown_name("queue", name, snapshot.queues))
         return capacity.fit(resources)
     ends = destinations(queue, snapshot.queues)
-    if not ends or parse_request(resources).not_understood:
-        unsure = capacity.fit(resources)
-        return (
-            unsure
-            if unsure.verdict == "unknown"
-            else Fit("unknown", reason=f"queue {name} leads elsewhere")
-        )
+    if parse_request(resources).not_understood:
+        return capacity.fit(resources)
+    if not ends:
+        return Fit("unknown", reason=f"queue {name} leads to another server")
     if queue.routing and (refusal := broken_limit(resources, queue, snapshot.server)):
         return refusal
     if queue.routing:
@@ -45,7 +42,7 @@ def _in_queue(snapshot: Snapshot, capacity: Capacity, resources: Resources, queu
         return refusal
     completed = with_defaults(resources, queue, snapshot.server)
     fit = capacity.fit(completed)
-    if fit.verdict == "unknown":
+    if parse_request(completed).not_understood:
         return fit
     fit = _refused_by_qsub(snapshot, resources, queue) or fit
     if fit.verdict == "yes" and not (queue.enabled and queue.started):

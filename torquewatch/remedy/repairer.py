@@ -63,8 +63,8 @@ class Repairer:
 
     def _decide_again(self, earlier: Decision, vouched: bool, same_action: bool) -> Decision | None:
         finding, before = earlier.finding, earlier.finding.job
-        assert before
-        action = earlier.case.action if earlier.case else ""
+        assert before and earlier.case
+        action = earlier.case.action
         self._memory.timeline = self._memory.timeline.advanced(self._ladder.clock)
         snapshot = self._look(finding, before, action)
         self.server_lost = "jobs" in snapshot.failed
@@ -90,7 +90,11 @@ class Repairer:
         fresh = Planner(scene, self._ladder.config, self._site_wide).decide(current, vouched)
         if not fresh.will_act or fresh.case is None:
             return self._skip(finding, fresh.reason)
-        if same_action and action and fresh.case.action != action:
+        if ACTIONS[action].needs_proof and silent_nodes(scene, job) != silent_nodes(
+            finding.scene, before
+        ):
+            return self._skip(finding, "its silent nodes are no longer those that the proof is for")
+        if same_action and fresh.case.action != action:
             return self._skip(finding, f"{action} is no longer the repair that it needs")
         return fresh
 
@@ -99,14 +103,11 @@ class Repairer:
         needs: set[str] = set()
         if action != LIFT:
             rivals = (self._rules[name] for name in rule.file.yields_to)
-            ladder = [action] if action else rule.file.repair
-            needs = needs.union(
-                rule.needs, *(r.needs for r in rivals), *(ACTIONS[a].needs for a in ladder)
-            )
+            needs = needs.union(rule.needs, *(r.needs for r in rivals), ACTIONS[action].needs)
             needs.discard("listing")
             if job.state == "Q":
                 needs.add("scheduler")
-        removes_from_array = "[" in job.id and action in ("delete", "purge", "")
+        removes_from_array = "[" in job.id and action in ("delete", "purge")
         snapshot = cluster.look(
             finding.scene.snapshot, job.id, {"listing"} if removes_from_array else needs
         )
@@ -123,16 +124,7 @@ class Repairer:
         if not all(self._confirm_off(finding, node) for node in silent):
             return None
         # That took time, in which the job or its nodes may have changed.
-        fresh = self._decide_again(decision, vouched, same_action=True)
-        if (
-            fresh
-            and fresh.finding.job
-            and silent_nodes(fresh.finding.scene, fresh.finding.job) != silent
-        ):
-            return self._skip(
-                finding, "its silent nodes are no longer those that were confirmed off"
-            )
-        return fresh
+        return self._decide_again(decision, vouched, same_action=True)
 
     def _confirm_off(self, finding: Finding, node: str) -> bool:
         ladder, marks = self._ladder, self._memory.marks

@@ -40,15 +40,19 @@ def _read(pbs: Any, connection: int, ids: list[str], names: list[str]) -> dict[s
             _check(pbs, tolerated=_UNKNOWN_JOB)
         for job in answer:
             records[job.name] = {
-                f"{a.name}.{a.resource}" if a.resource else a.name: _text(a.value)
+                f"{a.name}.{a.resource}" if a.resource else a.name: _value(a)
                 for a in job.attribs
             }
     return records
 
 
-def _text(value: str | None) -> str:
-    """SWIG keeps bytes that are not UTF-8 as lone surrogates, which JSON cannot carry."""
-    return (value or "").encode(errors="surrogateescape").decode(errors="replace")
+def _value(attribute: Any) -> str:
+    """For bytes that are not UTF-8, older SWIG raises and newer SWIG gives lone surrogates."""
+    try:
+        raw: bytes = (attribute.value or "").encode(errors="surrogateescape")
+    except UnicodeDecodeError as error:
+        raw = error.object
+    return raw.decode(errors="replace")
 
 
 def main() -> None:

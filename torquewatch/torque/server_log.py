@@ -13,7 +13,8 @@ _MOST_DAYS = 7
 _MOST_BYTES = 64 * 2**20
 _REJECTION = re.compile(
     r";req_reject;Reject reply code=\d+\((?:[^()\n]*MSG=)?([^()\n]*)\), aux=\d+, "
-    r"type=RegisterDependency.*\n.*?;Job;([^;\s]+);Dependency (?:request for job rejected|on job)"
+    r"type=RegisterDependency.*\n(?:(?!.*;req_reject;).*\n){0,5}?"
+    r".*?;Job;([^;\s]+);Dependency (?:request for job rejected|on job)"
 )
 
 
@@ -43,7 +44,7 @@ class ServerLog:
         offset, notes = self._days.get(day, (0, {}))
         try:
             with (self._folder / day).open("rb") as log:
-                # Back up a little, since a rejection spans two lines.
+                # Back up a little, since a rejection spans several lines.
                 log.seek(max(0, offset - 1000))
                 added = log.read(_MOST_BYTES)
                 return log.tell(), notes | parse_rejections(added.decode(errors="replace"))
