@@ -1,0 +1,65 @@
+"""Writes the manual's reference tables from the code: python -m tests.reference"""
+
+import re
+
+import click
+
+from tests.helpers import CHECKOUT
+from torquewatch.cli import torquewatch
+from torquewatch.diagnosis.facts import FACTS
+from torquewatch.diagnosis.rules import load_rules
+from torquewatch.outputs.metrics import GAUGES
+from torquewatch.text import span
+
+_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(*headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+
+
+def rules():
+    rows = (
+        (f"`{name}`", rule.file.description, span(rule.file.after) if rule.file.after else "", ", ".join(rule.file.repair))
+        for name, rule in sorted(load_rules(None).items(), key=lambda item: (not item[1].file.repair, item[0]))
+    )
+    return table("Rule", "Finds", "Must last", "Ladder", rows=rows)
+
+
+def facts():
+    def rows(subject):
+        for name, fact in sorted(FACTS[subject].items()):
+            values = f" Values: {', '.join(f'`{value}`' for value in fact.values)}." * bool(fact.values)
+            yield f"`{name}`", fact.kind, fact.meaning + values
+
+    return "\n".join(f"## {s.capitalize()}\n\n" + table("Fact", "Type", "Meaning", rows=rows(s)) for s in FACTS)
+
+
+def gauges():
+    rows = ((f"`{name}`", ", ".join(labels), meaning) for name, (labels, meaning) in GAUGES.items())
+    return table("Gauge", "Labels", "Meaning", rows=rows)
+
+
+def commands():
+    def rows(group, prefix):
+        for name, command in sorted(group.commands.items()):
+            if isinstance(command, click.Group):
+                yield from rows(command, f"{name} ")
+                continue
+            arguments = command.collect_usage_pieces(click.Context(command))[1:]
+            options = [p.opts[0] for p in command.params if isinstance(p, click.Option) and p.name != "config"]
+            usage = " ".join([prefix + name, *arguments])
+            yield f"`{usage}`", command.help.partition("\n")[0], " ".join(f"`{o}`" for o in options)
+
+    return table("Command", "What it does", "Options", rows=rows(torquewatch, ""))
+
+
+def regenerated(text):
+    makers = {maker.__name__: maker for maker in (rules, facts, gauges, commands)}
+    return _BLOCK.sub(lambda match: match[1] + makers[match[2]]() + match[3], text)
+
+
+if __name__ == "__main__":
+    for page in (CHECKOUT / "docs").glob("*.md"):
+        page.write_text(regenerated(page.read_text()))
