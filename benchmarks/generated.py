@@ -1,4 +1,4 @@
-"""Times torquewatch on generated output. It needs no TORQUE, and leaves the simulator's time out."""
+"""Times torquewatch on generated output. It needs no TORQUE; the simulator's time is left out."""
 
 import argparse
 import tempfile

@@ -79,7 +79,8 @@ def measure(size, folder, server, options):
     best = min(costs.values(), key=lambda cost: cost.seconds, default=None)
 
     def row(name, cost):
-        print_row(name, cost, best and f"{best.seconds / cost.seconds:.1f}x the fastest peer" or "")
+        ratio = f"{best.seconds / cost.seconds:.1f}x the fastest peer" if best else ""
+        print_row(name, cost, ratio)
 
     for reader in ["commands", *["pbs_python"] * pbs_python.is_installed()]:
         config = folder / f"{reader}-{size}.toml"

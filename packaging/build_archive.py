@@ -20,10 +20,11 @@ PYTHON = "3.11"
 
 LAUNCHER = """#!/bin/sh
 # -E and -s keep the host's Python settings out; -P keeps the current folder out.
+# The program learns the name that it was called by, for the files that it exports.
 here=$(dirname "$(readlink -f "$0")")
-exec "$here/../runtime/bin/python3" -EsP "$here/../runtime/torquewatch" "$@"
+exec "$here/../runtime/bin/python3" -EsPc \\
+    'import sys; del sys.argv[0]; from torquewatch.cli import main; main()' "$0" "$@"
 """
-ENTRY = "from torquewatch.cli import main\n\nmain()\n"
 UNUSED = (
     "conda-meta", "share", "man", "ssl", "sbin", "*-conda*-linux-gnu", "compiler_compat",
     "lib/tcl*", "lib/tk*", "lib/itcl*", "lib/tdbc*", "lib/thread*", "lib/libtcl*", "lib/libtk*",
@@ -84,7 +85,6 @@ def install(top, scratch):
         if path.name not in ("python3", f"python{PYTHON}"):
             remove(path)
     run(python, "-m", "compileall", "-qqf", "-s", top, "-x", "/tests?/", packages.parent)
-    (runtime / "torquewatch").write_text(ENTRY)
     (top / "bin").mkdir()
     (top / "bin/torquewatch").write_text(LAUNCHER)
     (top / "bin/torquewatch").chmod(0o755)
@@ -127,6 +127,9 @@ def main():
         install(top, Path(folder))
         check_symbols(top)
         run(top / "bin/torquewatch", "demo", stdout=subprocess.DEVNULL)
+        unit = run(top / "bin/torquewatch", "export", "unit", capture_output=True, text=True).stdout
+        if f"ExecStart={top}/bin/torquewatch run" not in unit:
+            sys.exit("the exported unit does not name the launcher")
         with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
             tar.add(top, top.name, filter=owned_by_root)
     print(f"{archive.relative_to(CHECKOUT)}: {archive.stat().st_size >> 20} MB")

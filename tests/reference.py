@@ -16,13 +16,22 @@ _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL
 
 def table(*headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
-    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+    return "".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines
+    )
 
 
 def rules():
     rows = (
-        (f"`{name}`", rule.file.description, span(rule.file.after) if rule.file.after else "", ", ".join(rule.file.repair))
-        for name, rule in sorted(load_rules(None).items(), key=lambda item: (not item[1].file.repair, item[0]))
+        (
+            f"`{name}`",
+            rule.file.description,
+            span(rule.file.after) if rule.file.after else "",
+            ", ".join(rule.file.repair),
+        )
+        for name, rule in sorted(
+            load_rules(None).items(), key=lambda item: (not item[1].file.repair, item[0])
+        )
     )
     return table("Rule", "Finds", "Must last", "Ladder", rows=rows)
 
@@ -30,10 +39,14 @@ def rules():
 def facts():
     def rows(subject):
         for name, fact in sorted(FACTS[subject].items()):
-            values = f" Values: {', '.join(f'`{value}`' for value in fact.values)}." * bool(fact.values)
+            values = f" Values: {', '.join(f'`{value}`' for value in fact.values)}." * bool(
+                fact.values
+            )
             yield f"`{name}`", fact.kind, fact.meaning + values
 
-    return "\n".join(f"## {s.capitalize()}\n\n" + table("Fact", "Type", "Meaning", rows=rows(s)) for s in FACTS)
+    return "\n".join(
+        f"## {s.capitalize()}\n\n" + table("Fact", "Type", "Meaning", rows=rows(s)) for s in FACTS
+    )
 
 
 def gauges():
@@ -48,7 +61,11 @@ def commands():
                 yield from rows(command, f"{name} ")
                 continue
             arguments = command.collect_usage_pieces(click.Context(command))[1:]
-            options = [p.opts[0] for p in command.params if isinstance(p, click.Option) and p.name != "config"]
+            options = [
+                p.opts[0]
+                for p in command.params
+                if isinstance(p, click.Option) and p.name != "config"
+            ]
             usage = " ".join([prefix + name, *arguments])
             yield f"`{usage}`", command.help.partition("\n")[0], " ".join(f"`{o}`" for o in options)
 

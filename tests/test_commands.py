@@ -159,7 +159,7 @@ def test_pause_outlives_a_restart_and_keeps_watching(live, armed):
 def test_a_pause_counts_in_the_middle_of_a_poll(live, armed):
     failed_stage_in(live)
     live.clock.sleep(400)
-    armed.before_repair = lambda: run(armed, "pause", "--why", "now", "--for", "1h") and None
+    armed.before_repair = lambda: run(armed, "pause", "--why", "now", "--for", "1h")
     armed.poll()
     armed.poll()
     assert armed.changes == []

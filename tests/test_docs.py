@@ -36,7 +36,9 @@ def keys(struct, prefix=""):
 
 def test_every_setting_is_documented():
     assert [key for key in keys(Config) if f"`{key}`" not in page("config.md")] == []
-    assert [key for key in (*keys(RuleFile), *keys(Example)) if f"`{key}`" not in page("own-rules.md")] == []
+    assert [
+        key for key in (*keys(RuleFile), *keys(Example)) if f"`{key}`" not in page("own-rules.md")
+    ] == []
 
 
 def test_the_tests_that_the_safety_page_names_exist():

@@ -26,6 +26,7 @@ def fits(*words, folder=CLUSTER):
         "nodes=2:ppn=2,mem=30gb",
         "nodes=node02+NODE01",
         "nodes=1:fast",
+        "ncpus=2,pmem=20gb",
     ],
 )
 def test_what_runs_on_maui(resources):
@@ -38,6 +39,7 @@ def test_what_runs_on_maui(resources):
         ("nodes=48:ppn=8,mem=64gb", "ppn", "nodes=3:ppn=4"),
         ("nodes=48", "nodes", "nodes=12:ppn=1"),
         ("ncpus=8", "ppn", "nodes=1:ppn=4"),
+        ("nodes=1:gpus=2", "gpus", "nodes=1:ppn=1"),
         ("nodes=2:fast:ppn=4", "nodes", "nodes=1:ppn=4:fast"),
         ("MEM=760GB", "mem", "nodes=1:ppn=1,mem=24102mb"),
         ("nodes=1:ppn=4,pmem=10gb", "pmem", "nodes=1:ppn=4,pmem=6025mb"),

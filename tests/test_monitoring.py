@@ -76,6 +76,8 @@ def test_a_slow_server_is_polled_less_often(sim, watch):
     watcher.intercept = lambda argv, run: (argv[0] == "qselect" and sim.clock.sleep(4), run())[1]
     value.poll()
     assert value("source_duration_seconds", source="jobs") == 20
+    assert value("poll_delay_seconds") == 120
+    value.poll()
     assert value("poll_delay_seconds") == 200
 
 

@@ -16,7 +16,8 @@ from torquewatch.torque import index, qsub, server_log, survey, xml
 from torquewatch.torque.records import make_node
 
 PIECES = [
-    b"\n", b"\x00", b"\xff", b"<", b">", b"&", b" = ", b"-1", b"0", b"9" * 30, b"9" * 19, b"[", b"[]", b":", b",",
+    b"\n", b"\x00", b"\xff", b"<", b">", b"&", b" = ", b"-1", b"0", b"9" * 30, b"9" * 19,
+    b"[", b"[]", b":", b",",
     b"\n\t", b"</Job>", b"\nJob Id: ", b'"', b"{", b"}", b"+", b"/", b"\xc2\xb2", b"true", b"=",
 ]  # fmt: skip
 edits = st.lists(
@@ -123,7 +124,10 @@ def test_dependencies_in_each_spelling():
 
 def test_the_reason_for_a_rejected_dependency_is_tied_to_its_job():
     why = "Arrays may only be given array dependencies"
-    rejection = f"t;0080;S;Req;req_reject;Reject reply code=15004(Invalid request MSG={why}), aux=0, type=RegisterDependency, from @head\n"
+    rejection = (
+        f"t;0080;S;Req;req_reject;Reject reply code=15004(Invalid request MSG={why}), "
+        "aux=0, type=RegisterDependency, from @head\n"
+    )
     log = (
         f"{rejection}t;0008;S;Job;2.head;Job Queued at request of alice@head\n"
         "t;0008;S;Job;2.head;Dependency request for job rejected by 1[].head\n"

@@ -1,5 +1,6 @@
 """Config and rule files, as people write them."""
 
+import os
 import tomllib
 
 import pytest
@@ -59,6 +60,7 @@ def test_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
         ("allow = []\nALLOW = []", "twice"),
         ('[metrics]\nlisten = "host"', "no address"),
         ("allow = [", "Invalid value"),
+        ("allow =\xa0[]", r"\xa0"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("#" * 2**21, "limit"),
     ],
@@ -167,3 +169,16 @@ def test_files_that_others_can_write_are_refused_once_changes_are_allowed(tmp_pa
     for command in ("run", "repair"):
         result = cli(command, config=site(["comment"]).path)
         assert (result.exit_code, "can be written by" in result.stderr) == (2, True)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_root_may_use_the_daemons_state_folder_but_not_its_config(tmp_path):
+    site = load_site(write_site(tmp_path, allow=["comment"]))
+    site.config.state_dir.mkdir(0o750)
+    os.chown(site.config.state_dir, 4711, 4711)
+    site.refuse_unsafe_files()
+    cli("pause", "--for", "1h", "--why", "test", config=site.path)
+    assert {path.stat().st_uid for path in site.config.state_dir.iterdir()} == {4711}
+    os.chown(site.path, 4711, 4711)
+    with pytest.raises(ConfigError, match="belongs to another user"):
+        site.refuse_unsafe_files()

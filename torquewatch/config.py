@@ -117,8 +117,14 @@ def refuse_unsafe_files(config: Config, files: list[Path]) -> None:
         return
     programs = [*config.confirm_off_command[:1], *config.command_path]
     scripts = [word for word in config.confirm_off_command[1:] if word.startswith("/")]
-    for path in [*files, *map(Path, programs), *filter(Path.is_file, map(Path, scripts))]:
-        if fault := writable_by_others(path, {0, os.geteuid()}):
+    owners = {0, os.geteuid()}
+    paths = [*files, *map(Path, programs), *filter(os.path.isfile, map(Path, scripts))]
+    checks = [(path, owners) for path in paths]
+    if os.access(config.state_dir, os.F_OK):  # it is the daemon's, even when root runs `repair`
+        daemon = {config.state_dir.stat().st_uid} if os.geteuid() == 0 else set()
+        checks.append((config.state_dir, owners | daemon))
+    for path, trusted in checks:
+        if fault := writable_by_others(path, trusted):
             raise ConfigError(
                 f"changes are allowed, so {path} must be safe from other users, but {fault}"
             )

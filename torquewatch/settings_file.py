@@ -1,5 +1,6 @@
 """Reading the TOML that people write: config and rule files."""
 
+import os
 import re
 import stat
 import tomllib
@@ -63,13 +64,16 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise ConfigError(f"{path}: larger than the limit of {FILE_LIMIT >> 20} MB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8, which TOML requires; save it as UTF-8") from None
     except ValueError as error:
-        raise ConfigError(f"{path}: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {clip(text.split(chr(10))[int(place[1]) - 1], 80)!a}" if place else ""
+        raise ConfigError(f"{path}: {error}{line}") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply") from None
 
@@ -127,7 +131,7 @@ def _tidy(value: Any, kind: Any, where: object) -> Any:
 def writable_by_others(path: Path, trusted_users: set[int]) -> str:
     """Says how someone else could change or replace this file, or is empty."""
     for part in dict.fromkeys([path, *path.absolute().parents, *path.resolve().parents]):
-        if not part.exists():
+        if not os.access(part, os.F_OK):
             continue
         status = part.stat()
         # In a folder like /tmp, others can add files but not replace ours.

@@ -28,9 +28,7 @@ class Site:
     def refuse_unsafe_files(self) -> None:
         rule_files = [path for rule in self.rules.values() for path in rule.paths]
         folder = site_rules_folder(self.path)
-        refuse_unsafe_files(
-            self.config, [self.path or DEFAULT_PATH, folder, self.config.state_dir, *rule_files]
-        )
+        refuse_unsafe_files(self.config, [self.path or DEFAULT_PATH, folder, *rule_files])
 
 
 def load_site(path: Path | None) -> Site:

@@ -69,6 +69,7 @@ class Watchdog:
         )
         self.journal = Journal(config.state_dir, self.clock)
         self.memory = Memory()
+        self._delay: float = config.poll_interval
 
     def _reader(self) -> CommandReader:
         wanted = self.site.config.reader
@@ -154,7 +155,9 @@ class Watchdog:
         assessment = self.assess(memory)
         seconds, config = dict(self.cluster.seconds), self.site.config
         on_server = sum(spent for source, spent in seconds.items() if source != "scheduler")
-        delay = max(config.poll_interval, min(on_server / READING_SHARE, LONGEST_BACK_OFF))
+        # It at most doubles from poll to poll, so that one slow answer costs little.
+        slowed = min(on_server / READING_SHARE, 2 * self._delay, LONGEST_BACK_OFF)
+        delay = self._delay = max(config.poll_interval, slowed)
         now = assessment.scene.steady
         memory.last_poll = LastPoll(
             at=now,

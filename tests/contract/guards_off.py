@@ -1,4 +1,4 @@
-"""Ways to switch one guard off, each with a short run of the machine that then breaks the contract."""
+"""Ways to switch a guard off, each with a short run that then breaks the contract."""
 
 from dataclasses import replace
 from unittest.mock import patch

@@ -429,7 +429,7 @@ def test_a_person_changes_the_job_between_poll_and_action(sim, watch, change):
     job = failed_stage_in(sim)
     sim.clock.sleep(400)
     watcher = watch(sim)
-    watcher.before_repair = lambda: sim.must("root", f"{change} {job}") and None
+    watcher.before_repair = lambda: sim.must("root", f"{change} {job}")
     watcher.poll()
     assert watcher.happened("skipped", job)
     assert watcher.changes == []
@@ -439,9 +439,7 @@ def test_a_job_that_restarts_between_poll_and_action_is_not_requeued(sim, watch)
     job = on_dead_node(sim, "")
     sim.clock.sleep(700)
     watcher = watch(sim)
-    watcher.before_repair = lambda: (
-        (sim.must("root", f"qrerun -f {job}"), sim.clock.sleep(10)) and None
-    )
+    watcher.before_repair = lambda: ((sim.must("root", f"qrerun -f {job}"), sim.clock.sleep(10)))
     watcher.poll()
     assert (watcher.changes, sim.job(job).start_count) == ([], 2)
 

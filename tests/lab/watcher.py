@@ -83,9 +83,13 @@ class Watcher:
         return ["comment" if "-W" in argv else " ".join(argv) for argv in mine]
 
     def poll(self):
-        self.last = self.watchdog.poll(go_on=lambda: self.before_repair() or True)
+        self.last = self.watchdog.poll(go_on=self._go_on)
         self.events += self.last.events
         return self.last
+
+    def _go_on(self):
+        self.before_repair()
+        return True
 
     def control(self, kind, target="", seconds=3600):
         journal = Journal(self.site.config.state_dir, self.lab.clock)

@@ -41,7 +41,8 @@ def test_healthy_arrays_are_left_alone(lab, watch):
     )
     lab.must(
         "root",
-        "qmgr -c 'create queue feed queue_type=route,route_destinations=closed,enabled=true,started=true'",
+        "qmgr -c 'create queue feed queue_type=route,route_destinations=closed,"
+        "enabled=true,started=true'",
     )
     routed = lab.submit("alice", "-q feed -t 1-4")
     watcher = watch(lab)

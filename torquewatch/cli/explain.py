@@ -14,6 +14,8 @@ from torquewatch.cli import common
 @common.format_option
 def explain(job: str, config: Path | None, saved: Path | None, output: str) -> None:
     """Say why a job is not running, and what happens next."""
+    from dataclasses import replace
+
     from torquewatch.assessment import assess
     from torquewatch.errors import ConfigError, JournalError, ReadError
     from torquewatch.journal.memory import Memory
@@ -45,9 +47,8 @@ def explain(job: str, config: Path | None, saved: Path | None, output: str) -> N
             f"no job {job} was found"
             + (f"; {doubt}" if doubt else f"; try `torquewatch history {job}`")
         )
-    unseen = [f"{source}: {why}" for source, why in snapshot.unknown.items()]
-    unseen += [f"what torquewatch has done: {fault}"] if fault else []
-    told = explanation.explain(assess(site, snapshot, memory), record, history, unseen)
+    assessment = replace(assess(site, snapshot, memory), journal_fault=fault)
+    told = explanation.explain(assessment, record, history)
     if output == "json":
         common.print_json(told)
     else:

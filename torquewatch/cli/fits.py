@@ -69,7 +69,7 @@ def _filter(words: Sequence[str], config: Path | None, saved: Path | None) -> No
         return
     if fit.verdict == "never":
         click.echo(
-            printable(f"This job could never start here, {_in_words(fit).partition(' ')[2]}"),
+            printable(f"This job could never start here: {_in_words(fit).partition(' ')[2]}"),
             err=True,
         )
         sys.exit(REJECTED)

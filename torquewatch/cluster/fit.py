@@ -3,6 +3,7 @@
 Every doubt is settled in the request's favour, so "never" is only said with certainty.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -10,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from torquewatch.cluster.demand import Demand, demand_of
 from torquewatch.cluster.job import Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.request import Chunk, Request, parse_request
@@ -53,10 +55,16 @@ def _kind(node: Node, free_only: bool = False) -> _Kind:
     return _Kind(node.free_cores if free_only else node.cores, node.gpus, node.memory, features)
 
 
+def _in_words(chunk: Chunk) -> str:
+    gpus = f" and {counted(chunk.gpus, 'GPU')}" if chunk.gpus else ""
+    return f"{counted(chunk.count, 'node')} of {counted(chunk.ppn, 'core')}{gpus}"
+
+
 class _Pool:
     def __init__(self, nodes: Iterable[Node], free_only: bool = False) -> None:
         self.hosts = {node.name: _kind(node, free_only) for node in nodes}
         self.kinds = Counter(self.hosts.values())
+        self.cores = sum(kind.cores for kind in self.hosts.values())
 
 
 class Capacity:
@@ -91,128 +99,85 @@ class Capacity:
             return Fit("unknown", reason=f"not understood: {clip(listed(request.not_understood))}")
         if not self._nodes:
             return Fit("unknown", reason="no nodes were listed")
-        leading = (chunk.names[0] for chunk in request.chunks if chunk.names and not chunk.counted)
-        if self._policy.kind == "maui" and (
-            strangers := [n for n in leading if not self.host_named(n)]
-        ):
-            return Fit(
-                "unknown", reason=f"no node is named {clip(strangers[0])}, which Maui ignores"
-            )
         if shortage := self._shortage(request, self._all):
-            if shortage.limit == "feature" and self._policy.kind == "moab":
-                return Fit("unknown", reason=f"{shortage.reason}, but moab.cfg can add features")
-            return shortage
+            doubt = self._doubt(request, shortage)
+            return Fit("unknown", reason=f"{shortage.reason}, but {doubt}") if doubt else shortage
         if shortage := self._shortage(request, self._usable):
             named = {self.host_named(name) for name in request.names}
             away = [name for name in self._nodes if name not in self._usable.hosts]
             down = tuple(name for name in away if name in named) or tuple(away)
             reason = f"not while {listed(down)} {'is' if len(down) == 1 else 'are'} down or drained"
             return Fit("not-now", shortage.limit, reason, down_nodes=down)
-        if self._policy.kind == "none" and request.procs > sum(
-            n.cores for n in self._nodes.values()
-        ):
-            return Fit(
-                "unknown", reason="procs exceeds the cluster; Moab heeds that, Maui does not"
-            )
+        if self._policy.kind == "none" and request.procs > self._all.cores:
+            return Fit("unknown", reason="procs exceeds the cluster; Moab heeds it, Maui does not")
         return YES
 
+    def _doubt(self, request: Request, shortage: Fit) -> str:
+        """Why this scheduler might run the job all the same."""
+        if self._policy.kind == "moab" and shortage.limit == "feature":
+            return "moab.cfg can add features"
+        leading = [chunk.names[0] for chunk in request.chunks if chunk.names and not chunk.counted]
+        if self._policy.kind != "maui" or not leading:
+            return ""
+        if not all(map(self.host_named, leading)):
+            return "Maui ignores a host that it does not know"
+        return "Maui keeps only part of a list with hosts" if len(request.chunks) > 1 else ""
+
     def _shortage(self, request: Request, pool: _Pool) -> Fit | None:
-        chunks = request.chunks or (Chunk(),)
-        heeds_procs = self._policy.kind == "moab" and request.procs
-        if heeds_procs and request.tasks <= 1:
-            chunks = (Chunk(request.procs),)
-        elif self._policy.kind == "maui" and request.ncpus and request.tasks <= 1:
-            chunks = (replace(chunks[0], ppn=request.ncpus),)
-        # With `procs` or `ncpus` the memory may be shared by more tasks than `nodes` has.
-        tasks = max(
-            request.tasks, request.ncpus, 1 if self._policy.kind == "maui" else request.procs
-        )
-        per_core = request.mem // max(tasks, 1)
-        memory, name = (request.pmem, "pmem") if request.pmem else (per_core, "mem")
-        if request.pmem and request.mem:
-            memory, name = min((request.pmem, "pmem"), (per_core, "mem"))
-        memory = memory >> 20 << 20  # schedulers count whole megabytes
-        # Maui ignores `feature`.
-        extra = request.features if self._policy.kind == "moab" else ()
-        for chunk in dict.fromkeys(chunks):
-            wanted = replace(chunk, names=chunk.names + extra)
-            if shortage := self._chunk_shortage(wanted, memory, name, tasks, pool):
+        demand = demand_of(request, self._policy.kind)
+        for chunk in dict.fromkeys(demand.chunks):
+            if shortage := self._chunk_shortage(chunk, demand, pool):
                 return shortage
-        cores = sum(kind.cores * count for kind, count in pool.kinds.items())
-        if (asked := sum(chunk.count * chunk.ppn for chunk in chunks)) > cores:
-            reason = f"it asks for {asked:,} cores, and the cluster has {cores:,}"
-            return Fit("never", "cores", reason, counted(cores, "core"))
+        if (asked := sum(chunk.count * chunk.ppn for chunk in demand.chunks)) > pool.cores:
+            reason = f"it asks for {asked:,} cores, and the cluster has {pool.cores:,}"
+            return Fit("never", "cores", reason, counted(pool.cores, "core"))
         return None
 
-    def _chunk_shortage(
-        self, chunk: Chunk, memory: int, memory_name: str, tasks: int, pool: _Pool
-    ) -> Fit | None:
+    def _chunk_shortage(self, chunk: Chunk, demand: Demand, pool: _Pool) -> Fit | None:
         hosts = [host for name in chunk.names if (host := self.host_named(name))]
         features = [name for name in chunk.names if not self.host_named(name)]
         needed = {feature.lower() for feature in features}
         kinds = Counter(pool.hosts[h] for h in hosts if h in pool.hosts) if hosts else pool.kinds
         kinds = Counter({kind: n for kind, n in kinds.items() if needed <= kind.features})
-        which = "node" + (f" with {'+'.join(features)}" if features else "")
-        which = f"node named {hosts[0]}" if hosts else which
-        where = "" if which == "node" else f" on any {which}"
         if not kinds:
             offered = listed(sorted(self._features), 12) or "none"
             reason = f"no node is named or has the feature {'+'.join(chunk.names)}"
             return Fit("never", "feature", clip(f"{reason} (features here: {offered})"))
-
-        def shortage(limit: str, reason: str, fitting: Chunk, more: str = "") -> Fit:
-            words = f"{counted(fitting.count, 'node')} of {counted(fitting.ppn, 'core')}"
-            words += f" and {counted(fitting.gpus, 'GPU')}" if fitting.gpus else ""
-            spec = ":".join(
-                [hosts[0] if hosts else str(fitting.count), f"ppn={fitting.ppn}", *features]
-            )
-            spec += f":gpus={fitting.gpus}" if fitting.gpus else ""
-            if more:
-                return Fit(
-                    "never",
-                    limit,
-                    reason,
-                    f"{words} with {memory_name} {more}",
-                    f"nodes={spec},{memory_name}={more}",
-                )
-            return Fit("never", limit, reason, words, f"nodes={spec}")
-
-        fitting = self._largest(chunk, kinds)
+        fitting, memory = self._largest(chunk, kinds), ""
+        such = "such " if chunk.names else ""
         if fitting.ppn < chunk.ppn:
-            reason = (
-                f"it asks for {chunk.ppn} cores a node, and no {which} has more than {fitting.ppn}"
-            )
-            return shortage("ppn", reason, fitting)
-        if fitting.gpus < chunk.gpus:
-            if (
-                self._policy.kind == "maui"
-            ):  # counts GPUs as a resource set in maui.cfg, or not at all
-                return None
-            reason = f"it asks for {counted(chunk.gpus, 'GPU')} a node, "
-            reason += f"and no {which} has more than {fitting.gpus}"
-            return shortage("gpus", reason, fitting)
-        if fitting.count < chunk.count:
-            reason = (
-                f"it asks for {counted(chunk.count, 'node')} of {counted(chunk.ppn, 'core')}, "
-                f"and there is room for {fitting.count:,}{where}"
-            )
-            return shortage("nodes", reason, fitting)
-        if self._most(chunk, kinds, memory) >= chunk.count:
+            limit, asked = "ppn", f"{chunk.ppn} cores a node"
+            offered = f"no {such}node has more than {fitting.ppn}"
+        elif fitting.gpus < chunk.gpus:
+            limit, asked = "gpus", f"{counted(chunk.gpus, 'GPU')} a node"
+            offered = f"no {such}node has more than {fitting.gpus}"
+        elif fitting.count < chunk.count:
+            limit, asked = "nodes", _in_words(chunk)
+            offered = f"the {such and 'matching '}nodes have room for {fitting.count:,}"
+        elif self._most(chunk, kinds, demand.memory) < chunk.count:
+            most = self._most_memory(chunk, kinds, demand.memory)
+            limit, asked = demand.memory_name, f"{size_text(demand.memory)} of memory a core"
+            offered = f"the nodes can give that many cores {size_text(most)} each"
+            memory = size_text(most * demand.memory_shared_by)
+        else:
             return None
-        low, high = 0, memory >> 20
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (
-                (middle, high)
-                if self._most(chunk, kinds, middle << 20) >= chunk.count
-                else (low, middle)
-            )
-        most = size_text((low << 20) * (tasks if memory_name == "mem" else 1))
-        reason = (
-            f"it asks for {size_text(memory)} of memory a core, and the nodes can give "
-            f"{counted(chunk.count * chunk.ppn, 'core')} at most {size_text(low << 20)} each"
+        spec = [hosts[0] if hosts else str(fitting.count), f"ppn={fitting.ppn}", *features]
+        spec += [f"gpus={fitting.gpus}"] if fitting.gpus else []
+        return Fit(
+            verdict="never",
+            limit=limit,
+            reason=f"it asks for {asked}, and {offered}",
+            largest=_in_words(fitting) + (memory and f" with {limit} {memory}"),
+            largest_request=f"nodes={':'.join(spec)}" + (memory and f",{limit}={memory}"),
         )
-        return shortage(memory_name, reason, chunk, most)
+
+    def _most_memory(self, chunk: Chunk, kinds: Counter[_Kind], too_much: int) -> int:
+        largest = min(too_much, max(kind.memory or too_much for kind in kinds), 2**60)
+
+        def is_too_much(megabytes: int) -> bool:
+            return self._most(chunk, kinds, megabytes << 20) < chunk.count
+
+        return (bisect_left(range((largest >> 20) + 1), True, key=is_too_much) - 1) << 20
 
     def _largest(self, chunk: Chunk, kinds: Counter[_Kind]) -> Chunk:
         """The chunk, cut down to what these nodes have."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from torquewatch.diagnosis.facts import Fact
 from torquewatch.settings_file import parse_duration, tidy_keys
 from torquewatch.text import unknown_name
@@ -53,9 +55,11 @@ def _operand(fact: Fact, operator: str, value: object) -> Any:
         return parse_duration(value)
     wanted: type = {"flag": bool, "number": int}.get(fact.kind, str)
     wanted = bool if operator == "empty" else wanted
-    if type(value) is not wanted:
+    try:
+        value = msgspec.convert(value, wanted, strict=False)
+    except msgspec.ValidationError:
         example = {bool: "true or false", int: "a whole number", str: "text in quotes"}[wanted]
-        raise ValueError(f"{fact.name} takes {example}, not {value!r:.40}")
+        raise ValueError(f"{fact.name} takes {example}, not {value!r:.40}") from None
     if not isinstance(value, str):
         return value
     if fact.values and value.lower() not in map(str.lower, fact.values):

@@ -77,7 +77,8 @@ class Rule:
     written: Mapping[str, Any] | None = None  # the merged TOML
 
     def fact(self, name: str) -> Fact:
-        return FACTS[self.file.subject][key_name(name)]
+        facts = FACTS[self.file.subject]
+        return facts.get(name) or facts[key_name(name)]
 
     @cached_property
     def needs(self) -> frozenset[str]:

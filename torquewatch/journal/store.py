@@ -195,7 +195,8 @@ class Journal:
                 yield database
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
             self.close()
-            raise JournalError(f"the journal {self.path} cannot be used: {error}") from None
+            why = error.strerror if isinstance(error, OSError) else error
+            raise JournalError(f"the journal {self.path} cannot be used: {why}") from None
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:

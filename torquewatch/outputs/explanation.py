@@ -24,9 +24,7 @@ _MOST_EVENTS = 6
 Reason = tuple[str, str]  # what it waits for, and what its owner can do
 
 
-def explain(
-    assessment: Assessment, job: Job, history: Sequence[Event], unseen: Sequence[str]
-) -> dict[str, Any]:
+def explain(assessment: Assessment, job: Job, history: Sequence[Event]) -> dict[str, Any]:
     scene = assessment.scene
     decisions = [d for d in assessment.decisions if d.finding.subject == job.id]
     reasons = list(_reasons(scene, job, stuck=bool(decisions)))
@@ -45,17 +43,18 @@ def explain(
         "findings": [decision_as_json(decision) for decision in decisions],
         "done": [f"{local_time(event.at)}  {event.text}" for event in told[-_MOST_EVENTS:]],
         "owner_can": can_do or ["Ask an administrator." if decisions else "Nothing is needed."],
-        "unknown": list(unseen),
+        "unknown": assessment.unknown,
     }
 
 
 def as_text(told: dict[str, Any]) -> Iterator[str]:
     findings = told["findings"]
+    unstuck = f"no rule {'that could be checked ' if told['unknown'] else ''}finds it stuck"
     sections = {
         "request": [told["request"]],
         "comment": [told["comment"]],
         "why": told["waits_for"],
-        "stuck": [f"{f['rule']}: {f['summary']}" for f in findings] or ["no rule finds it stuck"],
+        "stuck": [f"{f['rule']}: {f['summary']}" for f in findings] or [unstuck],
         "evidence": [
             f"{k} = {_plain(v)}"
             for f in findings

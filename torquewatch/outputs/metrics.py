@@ -13,7 +13,6 @@ from prometheus_client.registry import Collector
 
 from torquewatch import __version__
 from torquewatch.assessment import Assessment
-from torquewatch.cluster.ids import is_parent
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.config import WORDS
@@ -203,7 +202,7 @@ def _inventory(snapshot: Snapshot) -> Series:
                 }
             )
         else:
-            jobs = Tally((j.queue, j.state) for j in snapshot.jobs.values() if not is_parent(j.id))
+            jobs = Tally([(j.queue, j.state) for j in snapshot.jobs.values() if "[]" not in j.id])
         series["jobs"] = {key: jobs[key] for key in product(snapshot.queues, _JOB_STATES)}
     return series
 

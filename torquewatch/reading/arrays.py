@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from torquewatch.cluster.ids import is_member, parent_of
+from torquewatch.cluster.ids import parent_of
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.server import Queue
 
@@ -15,11 +15,10 @@ def sample_members(states: Mapping[str, str]) -> dict[str, str]:
     """One member for each parent: a queued one if there is one, else a held one."""
     rank = {"Q": 0, "H": 1}
     best: dict[str, tuple[int, str]] = {}
-    for job_id, state in states.items():
-        if is_member(job_id):
-            number, place = job_id.partition("[")[0], rank.get(state, 2)
-            if number not in best or place < best[number][0]:
-                best[number] = place, job_id
+    for job_id in [job_id for job_id in states if "[" in job_id and "[]" not in job_id]:
+        number, place = job_id.partition("[")[0], rank.get(states[job_id], 2)
+        if number not in best or place < best[number][0]:
+            best[number] = place, job_id
     return {parent_of(member): member for _, member in best.values()}
 
 

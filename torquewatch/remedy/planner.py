@@ -212,7 +212,7 @@ class Planner:
         if self._is_exempt(job):
             return tell("the config exempts its user or queue")
         if scene.snapshot.rights < Rights.OPERATOR:
-            return tell("repairs need an operator's rights")
+            return tell("what to do cannot be decided without an operator's rights")
         if case.hold or case.phase == "acting":
             return wait(f"it is under repair for {case.rule}")
         if case.phase == "left":

@@ -27,9 +27,11 @@ class Scheduler:
 
     @property
     def kind(self) -> SchedulerKind:
-        if self._kind is None:
-            self._kind = recognise(self._commands)
-        return self._kind
+        """Not finding one is not remembered, since its folder may just not be mounted yet."""
+        kind = self._kind or recognise(self._commands)
+        if kind != "none":
+            self._kind = kind
+        return kind
 
     def policy(self) -> Policy:
         if self.kind == "none":

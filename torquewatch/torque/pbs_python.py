@@ -16,6 +16,8 @@ from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.records import JOB_ATTRIBUTES, make_job
 
 _WORKER = str(Path(__file__).with_name("pbs_worker.py"))
+# -P keeps this folder's xml.py from shadowing the standard library's.
+_FLAGS = "-EP" if sys.flags.ignore_environment else "-P"
 _MOST_CHANGES = 10_000  # past this, as after a server restart, a new index is cheaper
 _OVERLAP = 2  # seconds, since mtime is whole seconds
 
@@ -70,8 +72,7 @@ class PbsPythonReader(CommandReader):
 
     def _ask(self, attributes: Collection[str], **request: object) -> _Answer:
         question = msgspec.json.encode({"attributes": ["Resource_List", *attributes], **request})
-        # -P keeps this folder's xml.py from shadowing the standard library's.
-        text = self.commands.run(sys.executable, "-P", _WORKER, stdin=question).text()
+        text = self.commands.run(sys.executable, _FLAGS, _WORKER, stdin=question).text()
         try:
             return msgspec.json.decode(text, type=_Answer)
         except msgspec.DecodeError as error:

@@ -40,8 +40,7 @@ def _read(pbs: Any, connection: int, ids: list[str], names: list[str]) -> dict[s
             _check(pbs, tolerated=_UNKNOWN_JOB)
         for job in answer:
             records[job.name] = {
-                f"{a.name}.{a.resource}" if a.resource else a.name: _value(a)
-                for a in job.attribs
+                f"{a.name}.{a.resource}" if a.resource else a.name: _value(a) for a in job.attribs
             }
     return records
 

@@ -97,15 +97,13 @@ def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
 def refusal(scene: Scene, job: Job) -> str:
     """The scheduler's refusal of its account or allocation, unless it is eligible again."""
     scheduled = scene.snapshot.scheduled(job)
+    if scheduled is None and not job.comment:
+        return ""
     if scheduled and scheduled.section != "blocked":
         return ""
     if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _MAUI_REFUSALS:
         return hold_reason(scene, job)
-    return job.comment if is_refusal(job.comment) else ""
-
-
-def is_refusal(comment: str) -> bool:
-    return bool(comment) and _REFUSAL.search(comment) is not None
+    return job.comment if _REFUSAL.search(job.comment) else ""
 
 
 @fact("job", "text", needs="scheduler")
