@@ -1,5 +1,6 @@
 """The long-running process: one poll at a time, signals, metrics and systemd's watchdog."""
 
+import logging
 import signal
 import threading
 import time
@@ -94,6 +95,8 @@ class Daemon:
             self._loop()
 
     def _loop(self) -> None:
+        # It would warn of each overlap that it prevents.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
         scheduler = BackgroundScheduler(executors={"default": ThreadPoolExecutor(1)}, timezone=UTC)
         # Each poll sets the time of the next. The trigger is only the fallback.
         job = scheduler.add_job(

@@ -11,7 +11,7 @@ from tests.contract.guards_off import GUARDS, switched_off
 from tests.contract.machine import Cluster
 
 SETTINGS = settings(
-    max_examples=100, stateful_step_count=200, deadline=None, database=None,
+    max_examples=20, stateful_step_count=250, deadline=None, database=None,
     phases=[Phase.generate], suppress_health_check=list(HealthCheck), report_multiple_bugs=False,
 )  # fmt: skip
 

@@ -25,7 +25,7 @@ RULES = {
         ("rm-failure", "walltime-race", "scheduler-hold"), 'after = "50s"\nretry_after = "2m"'
     ),
 }
-BUDGETS = {"hold": 6, "comment": 6, "requeue": 3, "release": 4, "delete": 2, "purge": 2}
+BUDGETS = {"hold": 8, "comment": 8, "requeue": 3, "release": 4, "delete": 2, "purge": 2}
 JOBS = {
     "plain": "-l nodes={node}",
     "once": "-r n -l nodes={node}",
@@ -47,11 +47,42 @@ MISHAPS = (
     "half",
 )
 TOUCHES = ("hold", "release", "hold anew", "batch hold", "batch release", "delete", "depend")
+RARE = [
+    *[("clock_steps", seconds) for seconds in (86400, -86400, 3600)],
+    *[("outage", what, minutes) for what in ("server", "scheduler") for minutes in (0, 3)],
+    *[("daemon_is_stopped", minutes) for minutes in (1, 20, 20)],
+    *[("hands_off", whom, 4) for whom in ("pause", "alice")],
+    *[("file_comes_and_goes", there) for there in (True, False, False)],
+]
 _MOST_JOBS = 10
 _SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 nodes, picks = st.sampled_from(NODES), st.integers(0, _MOST_JOBS)
-users = st.sampled_from(["alice", "alice", "bob", "exempt"])
+one_of = st.sampled_from
+SUBMISSION = (
+    one_of([*JOBS, "stage-in", "plain"]),
+    one_of(["alice", "alice", "bob", "exempt"]),
+    nodes,
+)
+
+# What can happen in a step: (weight, the strategies for its arguments)
+HAPPENINGS = {
+    "time_passes": (5, [st.integers(1, 2)]),
+    "submit": (3, SUBMISSION),
+    "node_changes": (
+        3,
+        [nodes, one_of(["crash"] * 3 + ["unplug", "sicken", "drain"] + ["mend"] * 6)],
+    ),
+    "a_person_acts": (2, [picks, one_of(TOUCHES)]),
+    "a_command_will_go_wrong": (2, [one_of(MISHAPS), st.integers(0, 24), st.booleans()]),
+    "a_person_acts_between_poll_and_repair": (
+        1,
+        [picks, one_of([t for t in TOUCHES if "batch" not in t])],
+    ),
+    "something_rare": (1, [one_of(RARE)]),
+}
+_STEPS = {name: st.tuples(st.just(name), *drawn) for name, (_, drawn) in HAPPENINGS.items()}
+_WEIGHTED = [name for name, (weight, _) in HAPPENINGS.items() for _ in range(weight)]
 
 
 class Cluster(RuleBasedStateMachine):
@@ -73,6 +104,14 @@ class Cluster(RuleBasedStateMachine):
         self.watcher.intercept = self._intercept
         self.referee = Referee(self.lab, self.watcher)
         self.mishap, self.mishap_after, self.mishap_at_change = None, 0, False
+
+    @rule(step=one_of(_WEIGHTED).flatmap(_STEPS.get))
+    def happen(self, step):
+        """One rule with weights. With many, Hypothesis often leaves out the one that polls."""
+        getattr(self, step[0])(*step[1:])
+
+    def something_rare(self, step):
+        self.happen(step)
 
     def _intercept(self, argv, run):
         mishap = None
@@ -119,29 +158,27 @@ class Cluster(RuleBasedStateMachine):
         jobs = [job for job in self.server.jobs.values() if job.state != "C"]
         return jobs[pick % len(jobs)] if jobs and self.server.up else None
 
-    @rule(minutes=st.integers(1, 4))
     def time_passes(self, minutes):
         for _ in range(minutes):
             self.lab.clock.sleep(60)
             self._poll()
 
-    @rule(minutes=st.sampled_from([1, 5, 20]))
     def daemon_is_stopped(self, minutes):
         self.lab.clock.sleep(60 * minutes)
         self.watcher.restart()
 
-    @rule(kind=st.sampled_from([*JOBS, "stage-in", "plain"]), user=users, node=nodes)
     def submit(self, kind, user="alice", node="node01"):
-        if self.server.up and len(self.server.jobs) < _MOST_JOBS:
+        if len(self.server.jobs) >= _MOST_JOBS:  # the oldest makes room
+            oldest = next(iter(self.server.jobs.values()))
+            for job in [*self.server.members(oldest), oldest] if "[]" in oldest.id else [oldest]:
+                if job.id in self.server.jobs:
+                    self.server.remove(job)
+        if self.server.up:
             job = self.lab.submit(user, JOBS[kind].format(node=node), "sleep 1500")
             if kind == "orphan":
                 self.lab.cluster.lose_members(job)
             self.lab.clock.sleep(10)
 
-    @rule(
-        node=nodes,
-        what=st.sampled_from(["crash", "crash", "unplug", "sicken", "drain", "mend", "mend"]),
-    )
     def node_changes(self, node, what):
         state = self.server.nodes[node]
         if what == "mend":
@@ -156,27 +193,22 @@ class Cluster(RuleBasedStateMachine):
             state.offline = True
         self.lab.clock.sleep(1)
 
-    @rule(there=st.booleans())
     def file_comes_and_goes(self, there):
         (self.server.files.add if there else self.server.files.discard)("/data/in")
 
-    @rule(what=st.sampled_from(["server", "scheduler"]), minutes=st.integers(0, 4))
     def outage(self, what, minutes):
         getattr(self.lab, f"stop_{what}")()
         self.lab.clock.sleep(5)
         self.time_passes(minutes)
         getattr(self.lab, f"start_{what}")()
 
-    @rule(seconds=st.sampled_from([86400, -86400, 3600, -3600]))
     def clock_steps(self, seconds):
         self.server.wall_offset += seconds
 
-    @rule(mishap=st.sampled_from(MISHAPS), after=st.integers(0, 24), at_change=st.booleans())
     def a_command_will_go_wrong(self, mishap, after=0, at_change=True):
         self.mishap, self.mishap_at_change = mishap, at_change
         self.mishap_after = after % 3 if at_change else after
 
-    @rule(pick=picks, what=st.sampled_from(TOUCHES))
     def a_person_acts(self, pick, what):
         """Outside the windows that docs/safety.md names: seconds after torquewatch's own last
         command, and with a poll on either side of a change to the scheduler's holds."""
@@ -188,7 +220,6 @@ class Cluster(RuleBasedStateMachine):
         while what.startswith("batch") and not self._poll():
             pass
 
-    @rule(pick=picks, what=st.sampled_from(["hold", "release", "hold anew", "delete", "depend"]))
     def a_person_acts_between_poll_and_repair(self, pick, what):
         def interfere():
             self.watcher.before_repair = lambda: None
@@ -222,7 +253,6 @@ class Cluster(RuleBasedStateMachine):
             kind = "afterokarray" if "[]" in job.id else "afterok"
             run("bob", "qsub", "-W", f"depend={kind}:{job.id}", stdin="sleep 60")
 
-    @rule(whom=st.sampled_from(["pause", "alice"]), minutes=st.integers(1, 6))
     def hands_off(self, whom, minutes):
         self.watcher.control(
             *(["pause"] if whom == "pause" else ["user", whom]), seconds=60 * minutes

@@ -137,7 +137,8 @@ class RealLab(Lab):
 
     def script_on_every_node(self):
         rank = 'exec -a "$0" sleep 3000'
-        return f"pbsdsh -u /bin/bash -c '{rank}' run-of-$PBS_JOBID-$RANDOM"
+        pbsdsh = self.shell("head", "command -v pbsdsh").strip()
+        return f"{pbsdsh} -u /bin/bash -c '{rank}' run-of-$PBS_JOBID-$RANDOM"
 
 
 @dataclass(frozen=True)
