@@ -97,8 +97,10 @@ class Referee:
     def _dead_nodes_only(self, job):
         lost = [node for node in map(self.server.nodes.get, job.slots) if not node.reachable]
         assert job.state == "R" and lost, "its nodes are alive"
-        # A node that was cut off seconds ago still looks alive, which no check can see through.
-        assert not any(node.powered and node.down for node in lost), "a node is only cut off"
+        # A node that reported within the last two minutes looks alive, and no check sees more.
+        unseen = [node for node in lost if node.powered and not self._just_lost(node)]
+        assert not unseen, "a node is only cut off"
+        assert not all(node.powered for node in lost), "no node is off"
         longest = max(self.now - self.lost_at[node.name] for node in lost)
         assert longest >= self.after("job-on-dead-node") - 70, "too soon"
         assert not job.holds and not job.fault_tolerant
@@ -106,14 +108,12 @@ class Referee:
     def _requeue(self, job, argv):
         self._dead_nodes_only(job)
         assert job.rerunnable
-        assert ("-f" in argv) != self.server.nodes[
-            next(iter(job.slots))
-        ].reachable or self._fresh_loss(job)
+        first = self.server.nodes[next(iter(job.slots))]
+        assert not first.powered if "-f" in argv else first.reachable or self._just_lost(first)
         return "requeue"
 
-    def _fresh_loss(self, job):
-        first = self.server.nodes[next(iter(job.slots))]
-        return not first.reachable and not first.down
+    def _just_lost(self, node):
+        return self.now - self.lost_at[node.name] <= 125
 
     def _remove(self, job, argv):
         names = {job.id, parent_of(job.id) if is_member(job.id) else job.id}

@@ -407,6 +407,17 @@ def test_a_node_that_returns_during_confirm_off_keeps_its_job(sim, watch):
     assert watcher.changes == []
 
 
+def test_a_second_node_that_is_cut_off_but_not_yet_down_stops_a_requeue(sim, watch):
+    sim.server.node_check_rate = 600
+    job = on_dead_node(sim, "-l nodes=node01+node02")
+    watcher = watch(sim)
+    watcher.watch(300)
+    sim.unplug("node02")
+    watcher.watch(1500)
+    assert watcher.verdict(job) == ("job-on-dead-node", "tell")
+    assert watcher.changes == []
+
+
 def test_a_job_with_dependants_is_never_removed(sim, watch):
     once_only, parent = on_dead_node(sim, "-r n -l nodes=node01"), orphan(sim)
     member = sim.submit("alice", "-r n -t 1 -l nodes=node02").replace("[]", "[1]")

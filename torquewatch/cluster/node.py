@@ -42,5 +42,5 @@ class Node(Struct, frozen=True, gc=False):
 
     def is_silent(self, now: float, fresh_for: float) -> bool:
         """Down, and not because a living pbs_mom says that its health check failed."""
-        alive = self.reports_fault and self.rectime is not None and now - self.rectime < fresh_for
+        alive = self.reports_fault and abs(now - (self.rectime or 0)) < fresh_for
         return self.down and not alive

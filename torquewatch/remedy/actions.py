@@ -51,7 +51,7 @@ def begin(name: str, situation: Situation, free: bool) -> Case:
     file, now = finding.rule.file, situation.scene.steady
     steps, cause, outlook = action.steps, finding.say(file.comment) or finding.summary, ""
     counted = action.is_attempt and not case.without_effect
-    lift_at = now
+    lift_at, earlier = now, case.stuck_since if case.rule == finding.rule.name else 0
     if name == "hold":
         delay = back_off(situation, case.rounds + 1)
         lift_at, outlook = now + delay, f"Held for {span(delay)} before it is tried again"
@@ -76,7 +76,7 @@ def begin(name: str, situation: Situation, free: bool) -> Case:
         case,
         rule=finding.rule.name,
         summary=cause,
-        stuck_since=case.stuck_since or stuck_since(finding) or now,
+        stuck_since=earlier or stuck_since(finding) or now,
         phase="acting",
         attempts=case.attempts + (counted and not free),
         rounds=case.rounds + counted,

@@ -9,6 +9,7 @@ TOGETHER_WITHIN = 900
 MANY_NODES = 3
 MANY_NODES_SHARE = 0.2
 ASK_AGAIN_AFTER = 300
+REPORTED_WITHIN = 120  # pbs_mom reports every 45 s by default
 
 
 def lost_together(scene: Scene, node: str) -> int:
@@ -37,6 +38,11 @@ def lacks_proof(situation: Situation) -> Objection | None:
         rectime = scene.snapshot.nodes[name].rectime
         if rectime is not None and 0 <= scene.now - rectime < scene.snapshot.server.node_check_rate:
             return wait(f"{name} reported {span(scene.now - rectime)} ago")
+    # A node is not called down until long after it was cut off, so the others must show life.
+    for name in (name for name in situation.job.nodes if name not in silent):
+        node = scene.snapshot.nodes.get(name)
+        if node is None or abs(scene.now - (node.rectime or 0)) > REPORTED_WITHIN:
+            return wait(f"its node {name} is neither silent nor has reported lately")
     if situation.vouched:
         return None
     question = f"Have you made sure that {names} is powered off?"
