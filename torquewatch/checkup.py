@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.examples import run_examples
 from torquewatch.errors import ConfigError
+from torquewatch.process import SystemRunner
 from torquewatch.text import counted
 from torquewatch.watchdog import Watchdog
 
@@ -88,15 +88,15 @@ def _journal(watchdog: Watchdog) -> Iterator[Check]:
 
 def _programs(watchdog: Watchdog) -> Iterator[Check]:
     config = watchdog.site.config
+    find = SystemRunner(config.command_path).find
     for command, words in _CHANGING_COMMANDS.items():
-        # With no job named, each of these only prints its usage.
-        if set(words) & set(config.allow) and watchdog.commands.run(command).cut == "missing":
+        if set(words) & set(config.allow) and not find(command):
             yield Check(
                 "fault", "commands", f"{command} was not found", "add its folder to command_path"
             )
     mails = config.mail.owners or config.mail.administrator
     for program in [*config.confirm_off_command[:1], *([config.mail.sendmail] if mails else [])]:
-        if not (Path(program).is_file() and os.access(program, os.X_OK)):
+        if not find(program):
             yield Check(
                 "fault", "commands", f"{program} cannot be run", "install it, or correct its path"
             )
@@ -118,9 +118,11 @@ def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
         yield Check(
             "fault", source, snapshot.unknown[source], "run that command by hand as this user", 3
         )
-    if not server.mom_job_sync and {"requeue", "purge"} & set(watchdog.site.config.allow):
-        text = "mom_job_sync is off, so some jobs on several nodes will go to a person"
-        yield Check("note", "pbs_server", text, "qmgr -c 'set server mom_job_sync = true'")
+    if not server.ends_stray_processes and {"requeue", "purge"} & set(watchdog.site.config.allow):
+        text = "some jobs on several nodes will go to a person, since stray processes would run on"
+        yield Check(
+            "note", "pbs_server", text, "on TORQUE 6: qmgr -c 'set server mom_job_sync = true'"
+        )
     logs = watchdog.site.config.torque_home / "server_logs"
     if server.before_version_4 and not os.access(logs, os.R_OK):
         yield Check(

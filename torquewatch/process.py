@@ -72,8 +72,11 @@ class SystemRunner:
         self._env = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self._env["PATH"] = os.pathsep.join([*search_path, os.environ.get("PATH", os.defpath)])
 
+    def find(self, command: str) -> str | None:
+        return shutil.which(command, path=self._env["PATH"])
+
     def run(self, argv: Sequence[str], timeout: float, stdin: bytes = b"") -> Result:
-        program = shutil.which(argv[0], path=self._env["PATH"])
+        program = self.find(argv[0])
         if program is None:
             return Result(argv, 127, stderr=b"not found in PATH", cut="missing")
         try:

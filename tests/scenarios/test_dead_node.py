@@ -33,6 +33,10 @@ def test_no_process_of_the_old_run_meets_the_new_one(lab, watch):
     watcher = watch(lab)
     lab.crash(lab.job(job).nodes[0])
 
+    if not lab.version.startswith("6."):
+        watcher.until(lambda: watcher.verdict(job) == ("job-on-dead-node", "tell"))
+        assert (watcher.changes, len(lab.runs_of(job))) == ([], 1)
+        return
     watcher.until(lambda: "qrls -h o" in watcher.changes_to(job), limit=600)
     assert watcher.changes_to(job)[:3] == ["qrerun -f", "qhold -h o", "comment"]
     assert not lab.runs_of(job) & old_run

@@ -44,5 +44,10 @@ class Server(Struct, frozen=True):
     limits: Limits = Limits()
 
     @property
+    def ends_stray_processes(self) -> bool:
+        """On 2.5, mom_job_sync leaves those on a job's other nodes. 6.1 was seen to end them."""
+        return self.mom_job_sync and self.version.startswith(("6.", "7."))
+
+    @property
     def before_version_4(self) -> bool:
         return self.version.startswith(("2.", "3."))

@@ -194,11 +194,11 @@ def _against_removal(situation: Situation) -> Objection | None:
 
 
 def _leftovers_would_stay(situation: Situation) -> Objection | None:
-    live = set(situation.job.nodes) - situation.scene.snapshot.silent_nodes
-    if (
-        live
-        and len(live) < len(situation.job.nodes)
-        and not situation.scene.snapshot.server.mom_job_sync
-    ):
-        return tell(f"without mom_job_sync, its processes on {listed(sorted(live))} would run on")
+    snapshot, nodes = situation.scene.snapshot, situation.job.nodes
+    live = [name for name in nodes if name not in snapshot.silent_nodes]
+    if 0 < len(live) < len(nodes) and not snapshot.server.ends_stray_processes:
+        return tell(
+            f"its processes on {listed(live)} would run on, which only TORQUE 6 with "
+            "mom_job_sync prevents; end them there before you requeue or purge it by hand"
+        )
     return None

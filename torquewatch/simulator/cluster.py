@@ -107,8 +107,6 @@ class SimulatedCluster(Clock):
             if not server.up:
                 refused = f"{command}: cannot connect to server head (errno=111) Connection refused"
                 raise Refusal(1 if command == "pbsnodes" else 111, refused)
-            if not words and command not in ("qsub", "qstat", "qselect"):
-                raise Refusal(2, f"usage: {command}")
             return (
                 changes.qsub(server, user, words, stdin)
                 if command == "qsub"
