@@ -136,6 +136,25 @@ def test_an_orphan_is_removed_only_if_its_record_can_be_read(crowded, tmp_path, 
     assert watcher.verdict(orphan) == (None if removed else ("orphaned-array", "tell"))
 
 
+def test_a_dependant_that_was_never_read_still_protects_an_array(crowded, tmp_path):
+    crowded.cluster.lose_members(orphan := crowded.submit("bob", "-t 1-2"))
+    rules = {"orphaned-array": 'after = "2m"'}
+    watcher = Watcher(crowded, tmp_path, rules, limits=ReadLimits(routine=1))
+    held = [crowded.submit("bob", "-h") for _ in range(500)]
+    crowded.server.jobs[held[-1]].after = [("afterokarray", orphan)]
+    watcher.watch(240)
+    assert "depends on it" in watcher.happened("skipped", orphan)[0].text
+    assert watcher.changes == []
+
+
+def test_one_unreadable_job_holds_up_no_other_repair(sim, watch):
+    unreadable, other = failed_stage_in(sim), failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.intercept = lambda argv, run: Result(argv, 1) if argv[-1] == unreadable else run()
+    watcher.watch(360)
+    assert watcher.changes_to(other) == ["qhold -h o", "comment"]
+
+
 def test_calls_to_the_scheduler_are_bounded(sim, watch):
     for _ in range(300):
         sim.submit("bob", "-l nodes=48")

@@ -15,6 +15,7 @@ from torquewatch.cluster.server import Queue, Rights, Server
 # "rights" is an operator's sight of other users' jobs and of substates.
 SOURCES = ("jobs", "listing", "rights", "nodes", "queues", "scheduler")
 
+MOST_WAITING = 5000  # jobs that can be read to see which of them wait for an array
 _SHORTEST_FRESHNESS = 300
 
 
@@ -62,6 +63,11 @@ class Snapshot:
         for (number, state), count in pairs.items():
             arrays[f"{number}[]"][state] = count
         return dict(arrays)
+
+    @cached_property
+    def waiting(self) -> list[str]:
+        """The plain jobs that may be waiting for a dependency."""
+        return [i for i, state in self.states.items() if state in "HW" and "[" not in i]
 
     @cached_property
     def silent_nodes(self) -> frozenset[str]:

@@ -99,11 +99,8 @@ class LiveCluster:
 
     def with_dependants(self, snapshot: Snapshot) -> Snapshot:
         """Adds every job that may wait for an array, since only those jobs record that."""
-        waiting = [i for i, state in snapshot.states.items() if state in "HW" and not is_member(i)]
-        waiting += arrays.sample_members(snapshot.states).values()
+        waiting = [*snapshot.waiting, *arrays.sample_members(snapshot.states).values()]
         try:
-            if len(waiting) > self.limits.urgent:
-                raise ReadError("too many held jobs to check which wait for this array")
             return self._with_jobs(snapshot, waiting, self._fetch(waiting))
         except ReadError as error:
             return self._unreadable(error)

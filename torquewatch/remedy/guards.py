@@ -3,6 +3,7 @@
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED
 from torquewatch.cluster.server import Rights
+from torquewatch.cluster.snapshot import MOST_WAITING
 from torquewatch.diagnosis.facts import holds as hold_facts
 from torquewatch.diagnosis.facts.jobs import exiting, silent_nodes
 from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, tied_to
@@ -183,6 +184,8 @@ def _against_removal(situation: Situation) -> Objection | None:
     job, scene, snapshot = situation.job, situation.scene, situation.scene.snapshot
     if "[" in job.id and "listing" in snapshot.unknown:
         return wait(f"its array's jobs are not all known: {snapshot.unknown['listing']}")
+    if "[" in job.id and len(snapshot.waiting) > MOST_WAITING:
+        return tell("too many jobs are held to check that none of them depends on its array")
     if dependants := scene.dependants(job):
         return tell(f"job {listed(dependants)} depends on it, and removing it could start that job")
     if not is_parent(job.id):

@@ -28,7 +28,12 @@ class Repairer:
         self._memory = ladder.memory
         self._rules = rules
         self._site_wide = site_wide
-        self.server_lost = False
+        self._failed_looks = 0  # in a row
+
+    @property
+    def server_lost(self) -> bool:
+        """One job that cannot be read must not hold up the repair of others."""
+        return self._failed_looks >= 3
 
     def resume_unfinished(self, snapshot: Snapshot) -> None:
         scene = Scene(snapshot, self._memory)
@@ -67,7 +72,7 @@ class Repairer:
         action = earlier.case.action
         self._memory.timeline = self._memory.timeline.advanced(self._ladder.clock)
         snapshot = self._look(finding, before, action)
-        self.server_lost = "jobs" in snapshot.failed
+        self._failed_looks = self._failed_looks + 1 if "jobs" in snapshot.failed else 0
         job = snapshot.jobs.get(before.id)
         if job is None or not _same_run(before, job):
             return self._skip(finding, snapshot.unknown.get("jobs", "the job has changed or left"))
