@@ -512,6 +512,20 @@ def test_an_old_moab_message_does_not_explain_a_persons_new_hold(watch):
     assert watcher.changes == []
 
 
+@pytest.mark.parametrize("scheduler", ["maui", "moab"])
+def test_a_persons_hold_straight_after_its_release_is_not_lifted(watch, scheduler):
+    lab = SimulatedLab(scheduler=scheduler)
+    job = batch_held(lab)
+    watcher = watch(lab)
+    watcher.watch(600)
+    lab.boot("node03")
+    watcher.until(lambda: watcher.changes)
+    lab.batch_hold(job)
+    watcher.watch(HOUR)
+    assert len(watcher.changes) == 1
+    assert watcher.verdict(job) == ("rm-failure", "tell")
+
+
 def test_an_owner_cannot_forge_mauis_reason_for_a_hold(sim, watch):
     sim.start("bob", "-l nodes=3:ppn=4")
     assert sim.run(

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.schedule import ScheduledJob
 from torquewatch.cluster.snapshot import SOURCES
@@ -115,6 +116,18 @@ def observe_holds(scene: Scene, short: str) -> None:
         trail = replace(trail, saw_rm_failure=False, lacked_nodes=False)
     follow = _follow_maui if snapshot.policy.kind == "maui" else _follow_moab
     memory.trails[short] = follow(scene, trail, scheduled)
+
+
+def note_release(scene: Scene, job: Job) -> None:
+    """Evidence serves for one release. A hold that is there afterwards needs its own."""
+    trail, scheduled = scene.trail(job), scene.snapshot.scheduled(job)
+    if scheduled and scheduled.scheduler_holds:
+        scene.memory.trails[short_id(job.id)] = replace(
+            trail,
+            holds=trail.holds - {min(scheduled.scheduler_holds)},
+            stamp=scheduled.defer_stamp or trail.stamp,
+            free_at=scene.steady,
+        )
 
 
 def _follow_moab(scene: Scene, trail: HoldTrail, job: ScheduledJob) -> HoldTrail:

@@ -11,6 +11,7 @@ from torquewatch.cluster.ids import is_job_id, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.config import Config
+from torquewatch.diagnosis.observe import note_release
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.memory import Case, Intent, Memory, OwnHold
 from torquewatch.journal.store import Event, Journal
@@ -111,6 +112,8 @@ class Ladder:
         name, step = case.todo[0], STEPS[case.todo[0]]
         intent = Intent(name, tuple(command), self._now(), job.start_count)
         case = self.memory.cases[case.job] = replace(case, intent=intent, todo=case.todo[1:])
+        if name == "release":
+            note_release(scene, job)
         written = case_event(
             scene, "intent", case, shlex.join(command), before=msgspec.to_builtins(job)
         )
