@@ -19,11 +19,11 @@ from torquewatch.watchdog import Watchdog
 
 def warm_up(watchdog, poll):
     """Reads every job first, as a daemon will have after running for a while."""
-    usual = watchdog.cluster.limits
-    watchdog.cluster.limits = replace(usual, routine=5000)
+    usual = watchdog.cluster.sampler.limits
+    watchdog.cluster.sampler.limits = replace(usual, routine=5000)
     while "details" in poll().assessment.snapshot.unknown:
         pass
-    watchdog.cluster.limits = usual
+    watchdog.cluster.sampler.limits = usual
 
 
 def change_one_in_a_hundred(states, turn):

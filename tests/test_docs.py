@@ -55,3 +55,8 @@ def test_the_how_to_rule_works_as_printed(tmp_path):
     (tmp_path / "captures").mkdir()
     (tmp_path / "captures/incident").symlink_to(RECORDINGS / "torque-6.1.3/stage-in")
     assert "2 hold, 0 do not" in cli("rules", "test", "far-future", config=config).stdout
+
+
+def test_the_readmes_report_is_real():
+    shown = re.search(r"--from (\S+)\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    assert cli("report", "--from", CHECKOUT / shown[1]).stdout == shown[2]

@@ -155,6 +155,28 @@ def test_one_unreadable_job_holds_up_no_other_repair(sim, watch):
     assert watcher.changes_to(other) == ["qhold -h o", "comment"]
 
 
+def test_a_survey_that_fails_blinds_nothing_and_is_not_repeated_at_once(crowded, watch):
+    job, surveys = failed_stage_in(crowded), []
+    watcher = watch(crowded)
+    watcher.intercept = lambda argv, run: (
+        surveys.append(argv) or Result(argv, cut="timeout") if argv == ["qstat", "-s"] else run()
+    )
+    assert "survey" in watcher.poll().assessment.snapshot.unknown
+    watcher.watch(360)
+    assert watcher.changes_to(job)
+    assert len(surveys) == 1
+
+
+def test_an_array_that_is_newer_than_the_survey_is_not_taken_for_gone(crowded, watch):
+    watcher = watch(crowded)
+    watcher.poll()
+    crowded.server.queues["feed"] = {"queue_type": "Route"}
+    routed = crowded.submit("bob", "-q feed -t 1-2")
+    crowded.submit("bob", f"-W depend=afterokarray:{routed}")
+    watcher.watch(720)
+    assert [event for event in watcher.events if event.kind == "found"] == []
+
+
 def test_calls_to_the_scheduler_are_bounded(sim, watch):
     for _ in range(300):
         sim.submit("bob", "-l nodes=48")

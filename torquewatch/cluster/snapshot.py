@@ -1,8 +1,8 @@
 """Everything that one poll read, and what it could not."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torquewatch.cluster.ids import is_member, names_job, short_id
@@ -76,6 +76,17 @@ class Snapshot:
         # The other nodes' reports say what time it is, even in a file that was saved long ago.
         now = max((n.rectime for n in nodes if n.rectime and not n.down), default=self.taken_at)
         return frozenset(n.name for n in nodes if n.is_silent(now, fresh_for))
+
+    def with_jobs(self, asked: Iterable[str], jobs: Mapping[str, Job]) -> "Snapshot":
+        """With these records. Those that were asked for and are not among them are gone."""
+        states = {**self.states, **{job.id: job.state for job in jobs.values()}}
+        records = {**self.jobs, **jobs}
+        answered = set(map(short_id, jobs))
+        gone = {short_id(job_id) for job_id in asked} - answered
+        for job_id in [i for i in states if i.partition(".")[0] in gone] if gone else ():
+            del states[job_id]
+            records.pop(job_id, None)
+        return replace(self, states=states, jobs=records, gone=self.gone - answered | gone)
 
     def find(self, wanted: str) -> Job | None:
         job = self.jobs.get(wanted) or self.jobs.get(self.full_ids.get(short_id(wanted), ""))

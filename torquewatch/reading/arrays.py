@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from torquewatch.cluster.ids import parent_of
 from torquewatch.cluster.job import Job
-from torquewatch.cluster.server import Queue
+from torquewatch.cluster.snapshot import Snapshot
 
 TOO_LARGE = "the queue is too large to read the record of an array that has no members"
 
@@ -27,8 +27,9 @@ def parent_like(member: Job) -> Job:
     return replace(member, id=parent_of(member.id), exec_host="", start_count=0, state="Q")
 
 
-def parent_from_table(row: Job, job_id: str, queues: Mapping[str, Queue]) -> Job:
-    """Has no ctime, which marks it as unfit to act on. The table cuts queue names short."""
-    meant = [queue for name, queue in queues.items() if name[:8] == row.queue]
+def parent_from_table(row: Job, short: str, snapshot: Snapshot) -> Job:
+    """Has no ctime, which marks it as unfit to act on. The table cuts ids and queues short."""
+    server = "".join(next(iter(snapshot.states), "").partition(".")[1:])
+    meant = [queue for name, queue in snapshot.queues.items() if name[:8] == row.queue]
     queue = max(meant, key=lambda queue: queue.routing).name if meant else row.queue
-    return replace(row, id=job_id, queue=queue)
+    return replace(row, id=short + server, queue=queue)

@@ -1,6 +1,6 @@
 """Reading a live cluster: a poll of all of it, or a fresh look at one job."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,12 +13,12 @@ from torquewatch.cluster.server import Rights, Server
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.errors import ReadError
 from torquewatch.reading import arrays, rights
-from torquewatch.reading.cache import JobCache, ReadLimits
+from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.gaps import Gaps, read_twice_if_cut_off
+from torquewatch.reading.sampling import Sampler
 from torquewatch.scheduler.connect import Scheduler
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.server_log import ServerLog
-from torquewatch.torque.survey import Survey
 
 _MOST_RELATIVES = 200
 
@@ -39,14 +39,10 @@ class LiveCluster:
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
         self._log = log
         self._clock = clock
-        self.limits = limits
-        self._cache = JobCache()
+        self.sampler = Sampler(reader, limits)
         self._polls = 0
-        self._survey = Survey()
-        self._empty_arrays: dict[str, Job] = {}
         self._parents: dict[str, Job] = {}
         self._policy = Policy()
-        self._fresh: set[str] = set()
 
     def read(self, watched: Collection[str] = ()) -> Snapshot:
         """`watched` are the jobs that have a finding or a repair under way."""
@@ -54,27 +50,16 @@ class LiveCluster:
         try:
             return self._poll(watched)
         except ReadError as error:
-            # After an outage nothing is assumed of the queue.
-            self._polls = 0
             return self._unreadable(error)
         finally:
             self.seconds["jobs"] = self._clock.monotonic() - started - sum(self.seconds.values())
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
-        """Reads afresh the jobs that newly match a rule, and those that look just like them."""
-        if len(snapshot.states) <= self.limits.whole_queue:
-            return snapshot
-        wanted = [i for i in suspects if i in snapshot.jobs and not is_parent(i)]
-        shorts = set(map(short_id, wanted))
-        for group in self._survey.alike if shorts else ():
-            if not shorts.isdisjoint(group):
-                alike = (snapshot.full_ids.get(short) for short in group)
-                wanted += [i for i in alike if i and i not in snapshot.jobs]
-        wanted = [i for i in wanted if i not in self._fresh][: self.limits.urgent]
-        if not wanted:
+        """Keeps a new finding from resting on a cached record."""
+        if len(snapshot.states) <= self.sampler.limits.whole_queue:
             return snapshot
         try:
-            return self._note_unread(self._with_jobs(snapshot, wanted, self._fetch(wanted)))
+            return self.sampler.confirm(snapshot, suspects)
         except ReadError as error:
             return self._unreadable(error)
 
@@ -101,13 +86,12 @@ class LiveCluster:
         """Adds every job that may wait for an array, since only those jobs record that."""
         waiting = [*snapshot.waiting, *arrays.sample_members(snapshot.states).values()]
         try:
-            return self._with_jobs(snapshot, waiting, self._fetch(waiting))
+            return snapshot.with_jobs(waiting, self.sampler.fetch(waiting))
         except ReadError as error:
             return self._unreadable(error)
 
     def _poll(self, watched: Collection[str]) -> Snapshot:
-        surveying = self._polls % self.limits.survey_every == 0
-        self._polls += 1
+        surveying = self._polls % self.sampler.limits.survey_every == 0
         server = self._server()
         if surveying:
             self._policy = self.scheduler.policy()
@@ -118,66 +102,30 @@ class LiveCluster:
                 snapshot, unknown={"listing": shortfall}, failed=frozenset({"listing"})
             )
         snapshot = self._with_sources(snapshot, ("nodes", "queues", "scheduler"), None)
-        self._cache.reconcile(states)
-        self._cache.store(changed)
-        self._fresh = set(changed)
-        if len(states) <= self.limits.whole_queue:
+        self.sampler.begin_poll(states, changed)
+        if len(states) <= self.sampler.limits.whole_queue:
             snapshot = self._read_whole(snapshot)
         else:
-            snapshot = self._note_unread(self._read_in_part(snapshot, watched, surveying))
+            snapshot = self.sampler.read(snapshot, watched, surveying)
+        self._polls += 1
         return self._finish(snapshot, snapshot.jobs.values())
 
     def _read_whole(self, snapshot: Snapshot) -> Snapshot:
         on_nodes = (job_id for node in snapshot.nodes.values() for job_id in node.jobs)
         asked = dict.fromkeys(chain(snapshot.states, on_nodes))
         jobs = read_twice_if_cut_off(lambda: self.reader.all_jobs(asked))
-        self._cache.store(jobs, asked)
+        self.sampler.cache.store(jobs, asked)
         # Listing parents costs as much again, so the table first says whether there are any.
         if self._parents or any(map(is_member, jobs)) or self.reader.survey().parents:
             self._parents = read_twice_if_cut_off(self.reader.parents)
             jobs = jobs | self._parents
-        return self._with_jobs(snapshot, asked, jobs)
-
-    def _read_in_part(self, snapshot: Snapshot, watched: Collection[str], survey: bool) -> Snapshot:
-        samples = arrays.sample_members(snapshot.states)
-        suspects = [name for name, job in snapshot.schedule.jobs.items() if job.scheduler_holds]
-        on_dependencies: list[str] = []
-        if survey:
-            self._survey = self.reader.survey()
-            suspects += self._survey.overrunning + [group[0] for group in self._survey.alike]
-            on_dependencies = [i for i in self.reader.select("-h", "s") if not is_member(i)]
-            self._empty_arrays = self._find_empty_arrays(snapshot, samples)
-        named = (snapshot.full_ids.get(short, "") for short in suspects)
-        asked = self._cache.due(
-            self.limits,
-            snapshot.taken_at,
-            snapshot.nodes,
-            chain(samples.values(), named, on_dependencies),
-            watched,
-            self._fresh,
-        )
-        jobs = self._fetch(asked)
-        records = self._cache.records
-        parents = {i: job for i, job in self._empty_arrays.items() if i not in samples}
-        parents |= {i: arrays.parent_like(records[m]) for i, m in samples.items() if m in records}
-        return self._with_jobs(replace(snapshot, jobs=records), asked, jobs | parents)
-
-    def _find_empty_arrays(self, snapshot: Snapshot, samples: Mapping[str, str]) -> dict[str, Job]:
-        with_members = set(map(short_id, samples))
-        server = "".join(next(iter(snapshot.states), "").partition(".")[1:])
-        empty: dict[str, Job] = {}
-        for short, row in self._survey.parents.items():
-            if short not in with_members and len(empty) < _MOST_RELATIVES:
-                parent = arrays.parent_from_table(row, short + server, snapshot.queues)
-                if self.reader.members(parent.id) == {}:
-                    empty[parent.id] = parent
-        return empty
+        return snapshot.with_jobs(asked, jobs)
 
     def _with_family(self, snapshot: Snapshot, job_id: str) -> Snapshot:
         if is_parent(job_id):
             snapshot = self._with_array(snapshot, job_id)
         else:
-            snapshot = self._with_jobs(snapshot, [job_id], self._fetch([job_id], every=True))
+            snapshot = snapshot.with_jobs([job_id], self.sampler.fetch([job_id], every=True))
         job = snapshot.find(job_id)
         if job is None:
             return snapshot
@@ -187,29 +135,29 @@ class LiveCluster:
         targets = list(dict.fromkeys(targets))[:_MOST_RELATIVES]
         for parent in filter(is_parent, targets):
             if self.reader.members(parent) is None:
-                snapshot = self._with_jobs(snapshot, [parent], {})
+                snapshot = snapshot.with_jobs([parent], {})
         plain = [target for target in targets if not is_parent(target)]
-        return self._with_jobs(snapshot, plain, self._fetch(plain)) if plain else snapshot
+        return snapshot.with_jobs(plain, self.sampler.fetch(plain)) if plain else snapshot
 
     def _with_array(self, snapshot: Snapshot, parent: str) -> Snapshot:
         members = self.reader.members(parent)
         if members is None:
-            self._empty_arrays.pop(parent, None)
-            return self._with_jobs(snapshot, [parent], {})
+            self.sampler.empty_arrays.pop(parent, None)
+            return snapshot.with_jobs([parent], {})
         plain_jobs = sum(not is_member(i) for i in snapshot.states) or snapshot.server.total_jobs
-        if (plain_jobs or 0) <= (self.limits.whole_queue if members else self.limits.parents):
+        if (plain_jobs or 0) <= (
+            self.sampler.limits.whole_queue if members else self.sampler.limits.parents
+        ):
             jobs = read_twice_if_cut_off(self.reader.parents)
         elif members:
-            jobs = self._fetch(list(arrays.sample_members(members).values()))
+            jobs = self.sampler.fetch(list(arrays.sample_members(members).values()))
             jobs |= {parent_of(i): arrays.parent_like(job) for i, job in jobs.items()}
         else:
             raise ReadError(arrays.TOO_LARGE)
         full = next((i for i in jobs if short_id(i) == short_id(parent)), parent)
         server = full.partition("]")[2]
         states = {short_id(member) + server: state for member, state in members.items()}
-        return self._with_jobs(
-            replace(snapshot, states={**snapshot.states, **states}), [parent], jobs
-        )
+        return replace(snapshot, states={**snapshot.states, **states}).with_jobs([parent], jobs)
 
     def _with_sources(
         self, snapshot: Snapshot, needs: Collection[str], only: str | None
@@ -243,12 +191,6 @@ class LiveCluster:
     def _server(self) -> Server:
         return read_twice_if_cut_off(self.reader.server)
 
-    def _fetch(self, ids: list[str], every: bool = False) -> dict[str, Job]:
-        jobs = read_twice_if_cut_off(lambda: self.reader.jobs(ids, every_attribute=every))
-        self._cache.store(jobs, ids)
-        self._fresh.update(ids)
-        return jobs
-
     def _shortfall(self, before: Server, listed: int) -> str:
         """qselect has no closing line, so only the server's own count shows a cut-off list."""
         if listed >= (before.total_jobs or 0):
@@ -259,28 +201,6 @@ class LiveCluster:
         if listed + arrived + expected // 200 >= expected:
             return ""
         return f"pbs_server counts {expected:,} jobs, but only {listed:,} were listed"
-
-    @staticmethod
-    def _with_jobs(snapshot: Snapshot, asked: Iterable[str], jobs: Mapping[str, Job]) -> Snapshot:
-        states = {**snapshot.states, **{job.id: job.state for job in jobs.values()}}
-        records = {**snapshot.jobs, **jobs}
-        answered = set(map(short_id, jobs))
-        gone = {short_id(job_id) for job_id in asked} - answered
-        for job_id in [i for i in states if i.partition(".")[0] in gone] if gone else ():
-            del states[job_id]
-            records.pop(job_id, None)
-        return replace(snapshot, states=states, jobs=records, gone=snapshot.gone - answered | gone)
-
-    def _note_unread(self, snapshot: Snapshot) -> Snapshot:
-        unknown = {key: why for key, why in snapshot.unknown.items() if key != "details"}
-        if unread := len(snapshot.states) - len(snapshot.jobs):
-            unknown["details"] = (
-                f"{unread:,} unremarkable jobs have been screened, not read in full"
-            )
-        empty = self._empty_arrays
-        if empty and sum(not is_member(i) for i in snapshot.states) > self.limits.parents:
-            unknown["arrays"] = arrays.TOO_LARGE
-        return replace(snapshot, unknown=unknown)
 
     def _finish(self, snapshot: Snapshot, jobs: Collection[Job]) -> Snapshot:
         """Adds the rights that these records show, and what the log says about them."""

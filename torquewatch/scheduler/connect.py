@@ -23,6 +23,7 @@ class Scheduler:
     def __init__(self, commands: Commands, kind: SchedulerKind | None) -> None:
         self._commands = commands
         self._kind = kind
+        self._settings = ""  # the last showconfig that worked
         self._readers: dict[str, Maui | Moab] = {"maui": Maui(commands), "moab": Moab(commands)}
 
     @property
@@ -37,10 +38,11 @@ class Scheduler:
         if self.kind == "none":
             return Policy()
         settings = self._commands.run("showconfig", *(["-v"] if self.kind == "moab" else []))
-        text = settings.stdout.decode(errors="replace") if settings.ok else ""
-        policy = parse_policy(self.kind, text)
+        if settings.ok:
+            self._settings = settings.text()
+        policy = parse_policy(self.kind, self._settings)
         # With -v every setting is listed, so silence about this one means that it was not read.
-        unread = self.kind == "moab" and "USEJOBREGEX" not in text
+        unread = self.kind == "moab" and "USEJOBREGEX" not in self._settings
         return replace(policy, ids_are_patterns=True) if unread else policy
 
     def read(self, now: float, only: str | None = None) -> Schedule:
