@@ -145,9 +145,8 @@ class LiveCluster:
             self.sampler.empty_arrays.pop(parent, None)
             return snapshot.with_jobs([parent], {})
         plain_jobs = sum(not is_member(i) for i in snapshot.states) or snapshot.server.total_jobs
-        if (plain_jobs or 0) <= (
-            self.sampler.limits.whole_queue if members else self.sampler.limits.parents
-        ):
+        limits = self.sampler.limits
+        if (plain_jobs or 0) <= (limits.whole_queue if members else limits.parents):
             jobs = read_twice_if_cut_off(self.reader.parents)
         elif members:
             jobs = self.sampler.fetch(list(arrays.sample_members(members).values()))
