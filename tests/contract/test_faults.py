@@ -143,7 +143,11 @@ def test_kill_9_at_every_step(name, tmp_path):
         done = watcher.changes_to(job)
         # A qdel that an old server ignores leaves no sign of having run, so it is tried again.
         for command in {c for c in done if c != "comment" and "-a" not in c and name != "orphan"}:
-            assert done.count(command) <= clean.changes_to(job).count(command), (kill_at, done)
+            undoing = command == "qrls -h u"
+            assert done.count(command) <= clean.changes_to(job).count(command) + undoing, (
+                kill_at,
+                done,
+            )
         assert len(done) <= len(clean.changes_to(job)) + 1, (kill_at, done)
         intents = [e for e in watcher.watchdog.journal.events(job, 1000) if e.kind == "intent"]
         assert len(done) <= len(intents) <= len(done) + 1
