@@ -325,6 +325,19 @@ def test_a_clock_step_ages_nothing_and_delays_little(sim, watch, step):
     assert watcher.changes_to(job) == ["qrerun -f"]
 
 
+def test_a_failure_while_the_clock_was_ahead_is_counted_afresh(sim, watch):
+    failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(240)
+    sim.server.wall_offset += 86400  # TORQUE tries again at once, and it fails again
+    sim.clock.sleep(30)
+    sim.server.wall_offset -= 86400
+    watcher.watch(240)
+    assert watcher.changes == []
+    watcher.watch(120)
+    assert watcher.changes
+
+
 def test_a_clock_step_refills_no_budget_and_ends_no_pause(sim, watch):
     jobs = [sim.start("alice", "-l nodes=node01", "sleep 3500") for _ in range(3)]
     watcher = watch(sim, budgets={"requeue": 1})

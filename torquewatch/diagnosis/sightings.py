@@ -43,6 +43,10 @@ def update_sightings(
             )
         elif known.cause_remains:
             sightings[key] = replace(known, cause_gone_at=scene.steady)
+        # A timestamp in the future cannot be counted from, but a new one still means a new fault.
+        stamp = finding.value(finding.rule.file.since) or 0
+        if stamp > scene.now + _CLOCK_SKEW and stamp != sightings[key].future_stamp:
+            sightings[key] = replace(sightings[key], since=scene.steady, future_stamp=stamp)
     return events
 
 

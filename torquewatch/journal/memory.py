@@ -46,6 +46,7 @@ class Sighting(Struct, frozen=True):
     since: float  # start of unbroken observation
     cause_remains: bool = False
     cause_gone_at: float = 0
+    future_stamp: float = 0  # its timestamp, if the clock was set back past that
     verdict: str = ""
 
 
