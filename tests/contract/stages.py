@@ -1,0 +1,46 @@
+"""Stuck jobs and failing commands, for the tests of each fault."""
+
+from dataclasses import replace
+
+from torquewatch.process import Result
+
+HOUR = 3600
+
+
+def on_dead_node(lab, options="-l nodes=node01"):
+    job = lab.start("alice", options, "sleep 3500")
+    lab.crash(lab.job(job).nodes[0])
+    return job
+
+
+def orphan(lab):
+    parent = lab.submit("alice", "-t 1-2 -a 203701010000")
+    lab.cluster.lose_members(parent)
+    return parent
+
+
+def batch_held(lab):
+    lab.cluster.scheduler.defer_time = 150
+    lab.crash("node03")
+    return lab.submit("alice", "-l nodes=node03")
+
+
+def first(watcher, command, behave):
+    """Lets `behave` answer the first command that starts with these words."""
+
+    def intercept(argv, run):
+        if " ".join(argv).startswith(command):
+            watcher.intercept = lambda argv, run: run()
+            return behave(argv, run)
+        return run()
+
+    watcher.intercept = intercept
+
+
+FAILURES = {
+    "gone": lambda argv, run: Result(argv, 111, stderr=b"cannot connect to server"),
+    "hung": lambda argv, run: Result(argv, cut="timeout"),
+    "half": lambda argv, run: replace(
+        result := run(), stdout=result.stdout[: len(result.stdout) // 2]
+    ),
+}

@@ -1,0 +1,64 @@
+"""Steps of the clock, and daylight saving time."""
+
+import os
+import time
+
+import pytest
+
+from tests.contract.stages import on_dead_node
+from tests.helpers import failed_stage_in
+from tests.lab.simulated import SimulatedLab
+
+
+@pytest.mark.parametrize("step", [86400, -86400])
+def test_a_clock_step_ages_nothing_and_delays_little(sim, watch, step):
+    job = on_dead_node(sim, "")
+    watcher = watch(sim, confirm_off=None, trust_down_after="20m")
+    watcher.watch(120)
+    sim.server.wall_offset += step
+    watcher.watch(1020)
+    assert watcher.changes == []
+    watcher.watch(300)
+    assert watcher.changes_to(job) == ["qrerun -f"]
+
+
+def test_a_failure_while_the_clock_was_ahead_is_counted_afresh(sim, watch):
+    failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(240)
+    sim.server.wall_offset += 86400  # TORQUE tries again at once, and it fails again
+    sim.clock.sleep(30)
+    sim.server.wall_offset -= 86400
+    watcher.watch(240)
+    assert watcher.changes == []
+    watcher.watch(120)
+    assert watcher.changes
+
+
+def test_a_clock_step_refills_no_budget_and_ends_no_pause(sim, watch):
+    jobs = [sim.start("alice", "-l nodes=node01", "sleep 3500") for _ in range(3)]
+    watcher = watch(sim, budgets={"requeue": 1})
+    sim.crash("node01")
+    watcher.watch(900)
+    watcher.control("user", "bob")
+    sim.server.wall_offset += 86400
+    watcher.watch(1500)
+    assert sum(watcher.changes_to(job) == ["qrerun -f"] for job in jobs) == 1
+    assert watcher.watchdog.memory.controls["user bob"].until > watcher.last.assessment.scene.steady
+
+
+@pytest.mark.parametrize("change", [1_806_195_600, 1_824_944_400])
+def test_daylight_saving_time_changes_nothing(watch, change, request):
+    request.addfinalizer(lambda: (os.environ.update(TZ="UTC"), time.tzset()))
+    os.environ["TZ"] = "CET-1CEST,M3.5.0,M10.5.0/3"
+    time.tzset()
+    assert time.localtime(change - 1).tm_isdst != time.localtime(change).tm_isdst
+    lab = SimulatedLab()
+    lab.server.wall_offset += change - 120 - lab.server.now
+    job = failed_stage_in(lab)
+    watcher = watch(lab, rules={"stage-in-failed": 'retry_after = "5m"'})
+    watcher.watch(240)
+    assert watcher.changes == []
+    lab.create_file("/data/in.dat")
+    watcher.watch(480)
+    assert lab.job(job).state == "R"

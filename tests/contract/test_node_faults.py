@@ -1,0 +1,76 @@
+"""Nodes that may only be cut off."""
+
+import pytest
+
+from tests.contract.stages import HOUR, first, on_dead_node
+from tests.lab.simulated import SimulatedLab
+from tests.lab.watcher import is_change
+from torquewatch.process import Result
+
+
+@pytest.mark.parametrize("proof", [{}, {"confirm_off": None, "trust_down_after": "15m"}])
+def test_half_the_nodes_going_down_stops_requeues(watch, proof):
+    lab = SimulatedLab(nodes=8)
+    jobs = [lab.start("alice", f"-l nodes=node0{n}", "sleep 3500") for n in range(1, 5)]
+    watcher = watch(lab, **proof)
+    for number in range(1, 5):
+        lab.crash(f"node0{number}")
+    watcher.watch(2 * HOUR)
+    assert watcher.changes == []
+    assert all("4 nodes fell silent together" in watcher.decision(job).reason for job in jobs)
+
+
+def test_nodes_that_are_long_down_do_not_count_as_many(watch):
+    lab = SimulatedLab(nodes=8)
+    for number in range(2, 6):
+        lab.crash(f"node0{number}")
+    lab.clock.sleep(HOUR)
+    job = on_dead_node(lab)
+    watcher = watch(lab)
+    watcher.watch(720)
+    assert watcher.changes_to(job) == ["qrerun -f"]
+
+
+def test_a_flapping_node_never_counts_as_dead(sim, watch):
+    sim.start("alice", "-l nodes=node01", "sleep 3500")
+    watcher = watch(sim, confirm_off=None, trust_down_after="10m")
+    for _ in range(6):
+        sim.unplug("node01")
+        watcher.watch(480)
+        sim.plug("node01")
+        sim.clock.sleep(10)  # back between two polls only
+    assert watcher.changes == []
+
+
+def test_confirm_off_is_not_run_on_a_drained_node(sim, watch):
+    job = on_dead_node(sim)
+    sim.must("root", "pbsnodes -o node01")
+    watcher = watch(sim)
+    watcher.watch(900)
+    assert watcher.verdict(job) == ("job-on-dead-node", "tell")
+    assert not [argv for argv in watcher.commands if "confirm-off" in argv[0] or is_change(argv)]
+
+
+def test_a_node_that_returns_during_confirm_off_keeps_its_job(sim, watch):
+    sim.start("alice", "-l nodes=node01", "sleep 3500")
+    sim.unplug("node01")
+    watcher = watch(sim)
+    first(
+        watcher,
+        "/simulated",
+        lambda argv, run: (sim.plug("node01"), sim.clock.sleep(10), Result(argv))[2],
+    )
+    watcher.watch(900)
+    assert watcher.happened("proof", "1.head")
+    assert watcher.changes == []
+
+
+def test_a_second_node_that_is_cut_off_but_not_yet_down_stops_a_requeue(sim, watch):
+    sim.server.node_check_rate = 600
+    job = on_dead_node(sim, "-l nodes=node01+node02")
+    watcher = watch(sim)
+    watcher.watch(300)
+    sim.unplug("node02")
+    watcher.watch(1500)
+    assert watcher.verdict(job) == ("job-on-dead-node", "tell")
+    assert watcher.changes == []
