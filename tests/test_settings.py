@@ -182,3 +182,18 @@ def test_root_may_use_the_daemons_state_folder_but_not_its_config(tmp_path):
     os.chown(site.path, 4711, 4711)
     with pytest.raises(ConfigError, match="belongs to another user"):
         site.refuse_unsafe_files()
+
+
+@pytest.mark.parametrize("way", ["missing", "linked", "sendmail"])
+def test_a_program_that_others_can_put_in_place_is_refused(tmp_path, way):
+    (anyones := tmp_path / "anyones").mkdir()
+    anyones.chmod(0o1777 if way == "missing" else 0o777)
+    settings = {"confirm_off": f"{anyones}/off"}
+    if way == "linked":
+        (anyones / "off").symlink_to("/bin/true")
+        (tmp_path / "off").symlink_to("anyones/off")
+        settings = {"confirm_off": f"{tmp_path}/off"}
+    elif way == "sendmail":
+        settings = {"mail": {"owners": True, "sendmail": f"{anyones}/sendmail"}}
+    with pytest.raises(ConfigError, match="anyones can be written by anyone"):
+        load_site(write_site(tmp_path, allow=["comment"], **settings)).refuse_unsafe_files()

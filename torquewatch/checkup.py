@@ -94,8 +94,7 @@ def _programs(watchdog: Watchdog) -> Iterator[Check]:
             yield Check(
                 "fault", "commands", f"{command} was not found", "add its folder to command_path"
             )
-    mails = config.mail.owners or config.mail.administrator
-    for program in [*config.confirm_off_command[:1], *([config.mail.sendmail] if mails else [])]:
+    for program in config.programs:
         if not find(program):
             yield Check(
                 "fault", "commands", f"{program} cannot be run", "install it, or correct its path"

@@ -7,8 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from torquewatch.errors import ConfigError
-from torquewatch.settings_file import Duration, convert, read_toml, writable_by_others
+from torquewatch.settings_file import Duration, convert, read_toml
 
 DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
 
@@ -95,6 +94,12 @@ class Config(Struct, frozen=True):
     def confirm_off_command(self) -> list[str]:
         return shlex.split(self.confirm_off)
 
+    @property
+    def programs(self) -> list[str]:
+        """The site's own programs that the daemon runs."""
+        mails = self.mail.owners or self.mail.administrator
+        return [*self.confirm_off_command[:1], *([self.mail.sendmail] if mails else [])]
+
     def budget(self, word: Word) -> int:
         limit: int = getattr(self.budgets, word)
         return limit
@@ -109,22 +114,3 @@ def load_config(path: Path | None) -> Config:
 
 def site_rules_folder(path: Path | None) -> Path:
     return (path or DEFAULT_PATH).parent / "rules.d"
-
-
-def refuse_unsafe_files(config: Config, files: list[Path]) -> None:
-    """Whoever can write one of these has the daemon's rights over every job."""
-    if not config.allow:
-        return
-    programs = [*config.confirm_off_command[:1], *config.command_path]
-    scripts = [word for word in config.confirm_off_command[1:] if word.startswith("/")]
-    owners = {0, os.geteuid()}
-    paths = [*files, *map(Path, programs), *filter(os.path.isfile, map(Path, scripts))]
-    checks = [(path, owners) for path in paths]
-    if os.access(config.state_dir, os.F_OK):  # it is the daemon's, even when root runs `repair`
-        daemon = {config.state_dir.stat().st_uid} if os.geteuid() == 0 else set()
-        checks.append((config.state_dir, owners | daemon))
-    for path, trusted in checks:
-        if fault := writable_by_others(path, trusted):
-            raise ConfigError(
-                f"changes are allowed, so {path} must be safe from other users, but {fault}"
-            )

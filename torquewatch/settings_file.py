@@ -1,8 +1,6 @@
 """Reading the TOML that people write: config and rule files."""
 
-import os
 import re
-import stat
 import tomllib
 import types
 import typing
@@ -126,20 +124,3 @@ def _tidy(value: Any, kind: Any, where: object) -> Any:
             raise ConfigError(f"{where}: {unknown_name('key', key, fields)}")
         return {key: _tidy(item, fields[key], where) for key, item in table.items()}
     return value
-
-
-def writable_by_others(path: Path, trusted_users: set[int]) -> str:
-    """Says how someone else could change or replace this file, or is empty."""
-    for part in dict.fromkeys([path, *path.absolute().parents, *path.resolve().parents]):
-        if not os.access(part, os.F_OK):
-            continue
-        status = part.stat()
-        # In a folder like /tmp, others can add files but not replace ours.
-        shielded = part != path and status.st_mode & stat.S_ISVTX
-        if status.st_uid not in trusted_users:
-            return f"{part} belongs to another user"
-        if status.st_mode & stat.S_IWOTH and not shielded:
-            return f"{part} can be written by anyone"
-        if status.st_mode & stat.S_IWGRP and not shielded:
-            return f"{part} can be written by its group"
-    return ""
