@@ -156,6 +156,21 @@ def test_pause_outlives_a_restart_and_keeps_watching(live, armed):
     assert armed.changes
 
 
+def test_a_pause_that_reaches_no_daemon_says_so(live, armed):
+    pause = ("pause", "--why", "upgrade", "--for", "1h")
+    assert "No daemon is polling" in run(armed, *pause).stderr
+    armed.poll()
+    assert run(armed, *pause).stderr == ""
+
+
+def test_an_ignore_is_replaced_and_ended_in_any_letter_case(live, armed):
+    for name in ("NODE03", "node03"):
+        run(armed, "ignore", "--node", name, "--why", "mine", "--for", "1h")
+    assert len(armed.watchdog.journal.load().controls) == 1
+    run(armed, "ignore", "--node", "Node03", "--end")
+    assert armed.watchdog.journal.load().controls == {}
+
+
 def test_a_pause_counts_in_the_middle_of_a_poll(live, armed):
     failed_stage_in(live)
     live.clock.sleep(400)

@@ -74,13 +74,17 @@ def ignore(
         target = target.partition(".")[0]
     if end:
         key = f"{kind} {target}"
-        _change(
-            config,
-            target,
-            lambda memory: f"{key} is no longer ignored" if memory.controls.pop(key, None) else "",
-        )
+        _change(config, target, lambda memory: _end(memory, key) and f"{key} is no longer ignored")
     else:
         _set_control(config, kind, target, why, _seconds(length, until))
+
+
+def _end(memory: "Memory", key: str) -> str:
+    """Names are matched in any letter case. Empty if there was no such control."""
+    same = [other for other in memory.controls if other.lower() == key.lower()]
+    for other in same:
+        del memory.controls[other]
+    return ", ".join(same)
 
 
 def _seconds(length: str | None, until: str | None) -> float:
@@ -123,6 +127,7 @@ def _set_control(
         memory.controls = {
             key: other for key, other in memory.controls.items() if other.until > now
         }
+        _end(memory, control.key)
         memory.controls[control.key] = control
         return describe(control, now)
 
@@ -143,3 +148,9 @@ def _change(config: Path | None, subject: str, change: Callable[["Memory"], str]
         text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
         journal.save(memory, [Event(clock.wall(), "control", "", subject, text)])
     click.echo(printable(done or "There was nothing to end."))
+    if memory.timeline.steady > memory.last_poll.next_by:
+        click.echo(
+            f"No daemon is polling with {journal.path}. If one runs with another config, this has "
+            "not reached it: name that config with --config.",
+            err=True,
+        )
