@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -62,3 +63,14 @@ def test_one_holder_of_a_lock_at_a_time(tmp_path):
         locked(tmp_path / "lock", 0.1, "busy"),
     ):
         pass
+
+
+def test_history_can_be_read_after_a_crash_in_the_middle_of_a_write(tmp_path):
+    journal = Journal(tmp_path / "live", Clock())
+    journal.save(journal.load(), [Event(0, "found", "rule", "1.head", "kept")])
+    with closing(sqlite3.connect(journal.path)) as database:
+        database.execute("PRAGMA cache_size = 1")  # so that the open write reaches the file
+        database.execute("UPDATE events SET text = ?", ["half written" * 10**5])
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    reader = Journal(tmp_path / "crashed", Clock(), writable=False)
+    assert [event.text for event in reader.events(None, 9)] == ["kept"]

@@ -146,7 +146,7 @@ class Journal:
                 ),
             )
             if spend:
-                now = memory.steady(self._clock.wall())
+                now = memory.timeline.advanced(self._clock).steady
                 database.execute("INSERT INTO spent VALUES (?, ?, ?)", (now, *spend))
         self._stored |= {kind: dict(table) for kind, table in changed.items()}
         if spend:
@@ -205,11 +205,13 @@ class Journal:
         if self._writable and not self.path.exists():
             os.close(open_private(self.path))
         self._inode = self.path.stat().st_ino
-        address = f"{self.path.absolute().as_uri()}?mode={'rw' if self._writable else 'ro'}"
+        # With mode=ro, a reader could not roll back what a killed daemon left half written.
+        address = f"{self.path.absolute().as_uri()}?mode=rw"
         database = self._connection = sqlite3.connect(
             address, timeout=20, isolation_level=None, check_same_thread=False, uri=True
         )
         database.execute("PRAGMA synchronous = EXTRA")
+        database.execute(f"PRAGMA query_only = {not self._writable}")
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise sqlite3.DatabaseError(f"it has format {version}, from a later torquewatch")
