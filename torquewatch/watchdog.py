@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from torquewatch.assessment import Assessment, assess
 from torquewatch.clock import Clock
-from torquewatch.diagnosis.observe import observe
+from torquewatch.diagnosis.observe import observe, observe_clock
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.diagnosis.sightings import break_observation
 from torquewatch.errors import ConfigError, JournalError
@@ -97,8 +97,7 @@ class Watchdog:
         snapshot = self.cluster.read(watched)
         for job_id in named if not snapshot.unreadable else ():
             snapshot = self.cluster.look(snapshot, job_id, ("scheduler",))
-        if memory.timeline.steady:  # the clock may have been stepped while reading
-            memory.timeline = memory.timeline.advanced(self.clock)
+        snapshot = observe_clock(snapshot, memory, self.clock)
         return assess(self.site, snapshot, memory, self.cluster.confirm)
 
     def poll(

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.contract.stages import on_dead_node
+from tests.contract.stages import first, on_dead_node
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
 
@@ -62,3 +62,40 @@ def test_daylight_saving_time_changes_nothing(watch, change, request):
     lab.create_file("/data/in.dat")
     watcher.watch(480)
     assert lab.job(job).state == "R"
+
+
+@pytest.mark.parametrize("step", [86400, -86400])
+@pytest.mark.parametrize("command", ["qselect", "qstat -x"])
+def test_a_clock_step_in_the_middle_of_a_poll(sim, watch, step, command):
+    job = on_dead_node(sim, "")
+    watcher = watch(sim)
+    watcher.watch(120)
+    first(watcher, command, stepping_the_clock(sim, step))
+    watcher.watch(540)
+    assert watcher.changes == []
+    assert watcher.watchdog.memory.last_poll.at <= watcher.watchdog.memory.timeline.steady
+    assert max(watcher.watchdog.memory.marks.values()) <= watcher.watchdog.memory.timeline.steady
+    watcher.watch(180)
+    assert watcher.changes_to(job) == ["qrerun -f"]
+
+
+def test_a_clock_step_in_the_last_look_ends_no_pause(sim, watch):
+    on_dead_node(sim, "")
+    sim.clock.sleep(700)
+    watcher = watch(sim, confirm_off=None, trust_down_after="10m")
+
+    def pause():
+        watcher.control("pause")
+        first(watcher, "pbsnodes", stepping_the_clock(sim, 86400))
+
+    watcher.before_repair = pause
+    watcher.poll()
+    assert watcher.changes == []
+
+
+def stepping_the_clock(lab, seconds):
+    def answer(argv, run):
+        lab.server.wall_offset += seconds
+        return run()
+
+    return answer

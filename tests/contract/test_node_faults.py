@@ -74,3 +74,15 @@ def test_a_second_node_that_is_cut_off_but_not_yet_down_stops_a_requeue(sim, wat
     watcher.watch(1500)
     assert watcher.verdict(job) == ("job-on-dead-node", "tell")
     assert watcher.changes == []
+
+
+def test_confirm_off_is_not_run_once_others_can_write_it(sim, watch, tmp_path):
+    job = on_dead_node(sim)
+    (script := tmp_path / "off").touch()
+    watcher = watch(sim, confirm_off=str(script))
+    watcher.site.refuse_unsafe_files()
+    watcher.intercept = lambda argv, run: Result(argv) if argv[0] == str(script) else run()
+    script.chmod(0o777)
+    watcher.watch(900)
+    assert watcher.changes == []
+    assert "can be written by anyone" in watcher.happened("proof", job)[-1].text

@@ -133,3 +133,34 @@ def test_too_few_rights_never_look_like_a_healthy_cluster(sim, watch):
         assert watcher.last.assessment.exit_status == 3
         assert any("no operator's rights" in line for line in watcher.last.assessment.unknown)
         assert watcher.changes == []
+
+
+@pytest.mark.parametrize("answer", ["gone", "hung"])
+@pytest.mark.parametrize("late_by", [120, HOUR])
+def test_a_hold_that_takes_effect_late_stays_in_sight(sim, watch, answer, late_by):
+    job = failed_stage_in(sim)
+    watcher = watch(sim, rules={"stage-in-failed": 'retry_after = "2h"'})
+    first(watcher, "qhold", FAILURES[answer])
+    watcher.watch(300 + late_by)
+    sim.must("root", f"qhold -h o {job}")
+    watcher.watch(3 * HOUR)
+    assert watcher.verdict(job) == ("stage-in-failed", "tell")
+    assert f"qrls -h o {job}" in watcher.decision(job).reason
+    assert watcher.changes == []
+
+
+def test_a_command_may_still_wait_in_a_server_that_hung_for_long(sim, watch):
+    job = on_dead_node(sim, "")
+    watcher = watch(sim)
+
+    def hang(argv, run):
+        watcher.intercept = FAILURES["hung"]
+        return Result(argv, cut="timeout")
+
+    first(watcher, "qrerun", hang)
+    watcher.watch(1800)
+    watcher.intercept = lambda argv, run: run()
+    watcher.poll()
+    sim.must("root", f"qrerun -f {job}")
+    watcher.watch(120)
+    assert [event.detail["outcome"] for event in watcher.happened("result", job)] == ["worked"]

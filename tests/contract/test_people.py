@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.contract.stages import HOUR, batch_held, on_dead_node, orphan
+from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node, orphan
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
+from torquewatch.remedy.planner import Planner
 
 
 def test_a_job_with_dependants_is_never_removed(sim, watch):
@@ -124,3 +125,63 @@ def test_an_owner_cannot_forge_mauis_reason_for_a_hold(sim, watch):
     watcher = watch(sim)
     watcher.watch(900)
     assert (watcher.verdict("2.head"), watcher.changes) == (None, [])
+
+
+def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):
+    job = failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(600)
+
+    def hold_anew_meanwhile(argv, run):
+        sim.clock.sleep(20)
+        sim.must("root", f"qrls -h o {job}")
+        sim.must("root", f"qhold -h o {job}")
+        return FAILURES["gone"](argv, run)
+
+    first(watcher, "qalter", hold_anew_meanwhile)
+    watcher.watch(HOUR)
+    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+    assert watcher.verdict(job) == ("stage-in-failed", "tell")
+
+
+def vouched(watcher):
+    """What `repair` shows, and the decision that a yes to its question gives."""
+    shown = watcher.watchdog.prepare()
+    planner = Planner(shown.scene, watcher.site.config, shown.site_wide)
+    decision = planner.decide(shown.decisions[0].finding, vouched=True)
+    assert decision.will_act
+    return shown, [(decision, True)]
+
+
+def test_vouching_for_a_node_ends_when_it_reports_again(sim, watch):
+    on_dead_node(sim)
+    sim.clock.sleep(700)
+    watcher = watch(sim, confirm_off=None, trust_down_after="1d")
+    answers = vouched(watcher)
+    sim.server.nodes["node01"].rectime = sim.server.now  # it was back, and is now cut off
+    sim.clock.sleep(700)
+    watcher.watchdog.repair(*answers)
+    assert watcher.changes == []
+
+
+def test_vouching_for_a_hold_ends_when_the_job_changes(sim, watch):
+    job = failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(600)
+    sim.start_server()
+    watcher.watch(60)
+    answers = vouched(watcher)
+    sim.must("root", f"qalter -W comment=mine {job}")
+    watcher.watchdog.repair(*answers)
+    assert sim.job(job).holds == "o"
+
+
+def test_a_vouched_lift_keeps_the_start_time_that_the_owner_set(sim, watch):
+    job = failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(600)
+    sim.must("alice", f"qalter -a 203701010000 {job}")
+    wanted = sim.job(job).execution_time
+    watcher.watch(60)
+    watcher.watchdog.repair(*vouched(watcher))
+    assert (sim.job(job).holds, sim.job(job).execution_time) == ("", wanted)

@@ -1,19 +1,30 @@
 """Adds to the memory what can only be learnt by comparing one poll with the last."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
+from torquewatch.clock import Clock
 from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.schedule import ScheduledJob
-from torquewatch.cluster.snapshot import SOURCES
+from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import HoldTrail, Start
+from torquewatch.journal.memory import HoldTrail, Memory, Start
 
 QUICK_FAILURE = 30  # seconds from start to end
 FAILURE_WINDOW = 1800
 _SHORTEST_TOLERANCE = 300
 _KILLED = 256  # exit statuses from here up mean a signal, as from qdel
 _OVER_A_LIMIT = (-10, -11, -12)
+
+
+def observe_clock(snapshot: Snapshot, memory: Memory, clock: Clock) -> Snapshot:
+    """Call it after each read. If the clock was stepped meanwhile, the snapshot is dated anew."""
+    before, memory.timeline = memory.timeline, memory.timeline.advanced(clock)
+    if before.steady - 1 <= memory.steady(snapshot.taken_at) <= memory.timeline.steady + 1:
+        return snapshot
+    return dataclasses.replace(snapshot, taken_at=clock.wall())
 
 
 def observe(scene: Scene) -> None:

@@ -95,6 +95,7 @@ class Case(Struct, frozen=True):
     retries_stage_in: bool = False  # its Execution_Time is TORQUE's, not the owner's
     intent: Intent | None = None
     hold: OwnHold | None = None
+    holds_in_doubt: str = ""  # the kind of each qhold that showed no effect, and may yet have one
     lift_at: float = 0
     failed_lifts: int = 0
     vouched: bool = False  # a person said that its hold may be lifted

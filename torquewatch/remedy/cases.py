@@ -76,6 +76,10 @@ def review(scene: Scene) -> list[Event]:
             del cases[case.job]
         elif case.hold:
             events += review_hold(scene, case, job)
+        elif doubted := set(case.holds_in_doubt) & set(job.holds):
+            hold = OwnHold(min(doubted), job.comment, job.mtime)
+            why = "its hold may be the late effect of a qhold by torquewatch"
+            events += leave(scene, replace(case, hold=hold), why)
         elif case.phase == "following":
             events += _follow(scene, case, job)
     return events

@@ -11,7 +11,7 @@ from torquewatch.cluster.ids import is_job_id, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.config import Config
-from torquewatch.diagnosis.observe import note_release
+from torquewatch.diagnosis.observe import note_release, observe_clock
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.memory import Case, Intent, Memory, OwnHold
 from torquewatch.journal.store import Event, Journal
@@ -64,12 +64,8 @@ class Ladder:
             if step.optional and step.needs:
                 scene = self._look(scene.snapshot, case, step.needs) or scene
                 job = _same_job(scene, case) or job
-            if (
-                case.hold
-                and case.phase == "acting"
-                and case.action != LIFT
-                and not case.hold.stands_on(job)
-            ):
+            overruled = case.action == LIFT and case.vouched
+            if case.hold and not overruled and not case.hold.stands_on(job):
                 self.record(
                     cases.leave(scene, case, "someone changed it while torquewatch was holding it")
                 )
@@ -110,7 +106,7 @@ class Ladder:
 
     def _run(self, scene: Scene, case: Case, job: Job, command: list[str]) -> Scene | None:
         name, step = case.todo[0], STEPS[case.todo[0]]
-        intent = Intent(name, tuple(command), self._now(), job.start_count)
+        intent = Intent(name, tuple(command), self.now(), job.start_count)
         case = self.memory.cases[case.job] = replace(case, intent=intent, todo=case.todo[1:])
         if name == "release":
             note_release(scene, job)
@@ -122,13 +118,12 @@ class Ladder:
         result = self.commands.run(*command)
         refused = not result.ok and result.cut in ("", "missing")
         intent = replace(
-            intent, ended_at=self._now(), failed=refused, unanswered=not result.ok and not refused
+            intent, ended_at=self.now(), failed=refused, unanswered=not result.ok and not refused
         )
         case = self.memory.cases[case.job] = replace(case, intent=intent)
         said = f"exited 0{result.said and f': {result.said}'}" if result.ok else result.problem
-        ran = Event(
-            self.clock.wall(), "command", case.rule, case.job, said, {"status": result.status}
-        )
+        ran = Event(scene.now, "command", case.rule, case.job, said, {"status": result.status})
+        self.record([ran])
 
         after = self._look(scene.snapshot, case, step.needs)
         for pause in _LOOK_AGAIN_AFTER if result.ok else ():
@@ -136,31 +131,28 @@ class Ladder:
                 break
             self.clock.sleep(pause)
             after = self._look(scene.snapshot, case, step.needs)
-        if after is None:
-            self.record([ran])
-        else:
-            self._settle(after, case, at_once=result.ok, earlier=[ran])
+        if after:
+            self._settle(after, case, at_once=result.ok)
         return after
 
-    def _settle(
-        self, scene: Scene, case: Case, at_once: bool, earlier: Iterable[Event] = ()
-    ) -> None:
+    def _settle(self, scene: Scene, case: Case, at_once: bool) -> None:
         """Judges the case's intent by the job's state, or leaves it open for a later look."""
         assert case.intent
-        intent, job, events = case.intent, _same_job(scene, case), list(earlier)
+        intent, job = case.intent, _same_job(scene, case)
         step = STEPS[intent.step]
         worked = step.worked(scene, job, intent)
         sure = intent.ended_at is not None and not intent.unanswered
         patience = (0 if intent.failed else step.patience) if sure else _UNSURE_FOR
-        if not worked and job and self._now() - intent.at < patience:
-            self.record(events)
+        # A server that hung may still have the command in its queue when it answers again.
+        waited = self.now() - max(intent.at, scene.horizon(("jobs", *step.needs)))
+        if not worked and job and waited < patience:
             return
         outcome = "worked" if worked else "failed"
         text = f"{shlex.join(intent.argv[:3])} {'took effect' if worked else 'had no effect'}"
         after = msgspec.to_builtins(job)
-        events.append(
+        events = [
             case_event(scene, "result", case, text, outcome=outcome, step=intent.step, after=after)
-        )
+        ]
         case = self.memory.cases[case.job] = replace(case, intent=None)
         if worked and job:
             events += self._note_effect(scene, case, job, intent, at_once)
@@ -198,16 +190,18 @@ class Ladder:
     ) -> Iterable[Event]:
         note = f"{intent.argv[0]} had no effect"
         case = replace(case, todo=(), note=note, phase="held" if case.hold else "idle")
+        if STEPS[intent.step].word == "hold":
+            case = replace(case, holds_in_doubt=case.holds_in_doubt + intent.argv[2])
         if intent.step == "lift":
             case = replace(
-                case, failed_lifts=case.failed_lifts + 1, lift_at=self._now() + _LIFT_AGAIN_AFTER
+                case, failed_lifts=case.failed_lifts + 1, lift_at=self.now() + _LIFT_AGAIN_AFTER
             )
             self.memory.cases[case.job] = case
             if case.failed_lifts >= _MOST_LIFTS or case.vouched:
                 return cases.leave(scene, case, "torquewatch could not lift its own hold")
             return ()
         # A hold without its comment is undone at once.
-        case = replace(case, lift_at=self._now())
+        case = replace(case, lift_at=self.now())
         if accepted and ACTIONS[case.action].escalates:
             case = replace(case, without_effect=(*case.without_effect, case.action))
         self.memory.cases[case.job] = case
@@ -225,7 +219,7 @@ class Ladder:
             memory.cases[case.job] = replace(
                 case,
                 phase="handed-over" if handed_over else "held",
-                lift_at=case.lift_at if marked else self._now(),
+                lift_at=case.lift_at if marked else self.now(),
             )
             cases.forget_failures(memory, case.rule)
             if handed_over:
@@ -238,11 +232,11 @@ class Ladder:
         self.record(events)
 
     def _look(self, base: Snapshot, case: Case, needs: tuple[str, ...]) -> Scene | None:
-        snapshot = self.cluster.look(base, case.job, needs)
+        snapshot = observe_clock(self.cluster.look(base, case.job, needs), self.memory, self.clock)
         readable = snapshot.unknown.keys().isdisjoint({"jobs", "rights", *needs})
         return Scene(snapshot, self.memory) if readable else None
 
-    def _now(self) -> float:
+    def now(self) -> float:
         return self.memory.timeline.advanced(self.clock).steady
 
 

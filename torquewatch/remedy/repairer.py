@@ -8,10 +8,12 @@ from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.matching import Finding, diagnose
-from torquewatch.diagnosis.observe import observe_holds, observe_silence
+from torquewatch.diagnosis.observe import observe_clock, observe_holds, observe_silence
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.store import Event
+from torquewatch.permissions import unsafe_confirm_off
+from torquewatch.process import Result
 from torquewatch.remedy import cases, controls
 from torquewatch.remedy.actions import ACTIONS, LIFT
 from torquewatch.remedy.ladder import Ladder
@@ -70,8 +72,8 @@ class Repairer:
         finding, before = earlier.finding, earlier.finding.job
         assert before and earlier.case
         action = earlier.case.action
-        self._memory.timeline = self._memory.timeline.advanced(self._ladder.clock)
         snapshot = self._look(finding, before, action)
+        snapshot = observe_clock(snapshot, self._memory, self._ladder.clock)
         self._failed_looks = self._failed_looks + 1 if "jobs" in snapshot.failed else 0
         job = snapshot.jobs.get(before.id)
         if job is None or not _same_run(before, job):
@@ -95,10 +97,11 @@ class Repairer:
         fresh = Planner(scene, self._ladder.config, self._site_wide).decide(current, vouched)
         if not fresh.will_act or fresh.case is None:
             return self._skip(finding, fresh.reason)
-        if ACTIONS[action].needs_proof and silent_nodes(scene, job) != silent_nodes(
-            finding.scene, before
-        ):
-            return self._skip(finding, "its silent nodes are no longer those that the proof is for")
+        if ACTIONS[action].needs_proof:
+            if _last_reports(scene, job) != _last_reports(finding.scene, before):
+                return self._skip(finding, "its silent nodes have changed or reported meanwhile")
+        elif vouched and job.mtime != before.mtime:
+            return self._skip(finding, "the job has changed since it was vouched for")
         if same_action and fresh.case.action != action:
             return self._skip(finding, f"{action} is no longer the repair that it needs")
         return fresh
@@ -135,11 +138,12 @@ class Repairer:
         ladder, marks = self._ladder, self._memory.marks
         command = [*ladder.config.confirm_off_command, node]
         ladder.record([self._event("proof", finding, shlex.join(command))])
-        result = ladder.commands.runner.run(command, ladder.config.confirm_off_timeout)
+        if fault := unsafe_confirm_off(ladder.config):
+            result = Result(command, 126, stderr=fault.encode(), cut="missing")
+        else:
+            result = ladder.commands.runner.run(command, ladder.config.confirm_off_timeout)
         marks.pop(f"{'not-off' if result.ok else 'off'} {node}", None)
-        marks[f"{'off' if result.ok else 'not-off'} {node}"] = self._memory.steady(
-            ladder.clock.wall()
-        )
+        marks[f"{'off' if result.ok else 'not-off'} {node}"] = ladder.now()
         text = f"{node} is off" if result.ok else f"{node} is not confirmed off: {result.problem}"
         ladder.record([self._event("proof", finding, text, {"output": result.said})])
         return result.ok
@@ -153,6 +157,11 @@ class Repairer:
     ) -> Event:
         now = self._ladder.clock.wall()
         return Event(now, kind, finding.rule.name, finding.subject, text, dict(detail))
+
+
+def _last_reports(scene: Scene, job: Job) -> dict[str, int | None]:
+    """A proof is for these nodes in this silence."""
+    return {name: scene.snapshot.nodes[name].rectime for name in silent_nodes(scene, job)}
 
 
 def _same_run(before: Job, now: Job) -> bool:

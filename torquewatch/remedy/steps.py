@@ -82,7 +82,8 @@ def _lifted(scene: Scene, job: Job | None, intent: Intent) -> bool:
 
 
 def _retry_now(scene: Scene, job: Job, case: Case) -> Command:
-    if job.state != "W" or not case.retries_stage_in:
+    # A hold that needed vouching for was changed by someone, who may have set this time.
+    if job.state != "W" or not case.retries_stage_in or case.vouched:
         return None
     # qalter takes local time with no zone. Three hours back is past, whatever DST does.
     return ["qalter", "-a", time.strftime("%Y%m%d%H%M", time.localtime(scene.now - 10800)), job.id]
