@@ -9,6 +9,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from tests.contract.guards_off import GUARDS, switched_off
 from tests.contract.machine import Cluster
+from tests.contract.referee import Referee
 
 SETTINGS = settings(
     max_examples=20, stateful_step_count=250, deadline=None, database=None,
@@ -17,7 +18,7 @@ SETTINGS = settings(
 
 
 def search(steps, first_seed, **overrides):
-    Cluster.steps = Cluster.changes = 0
+    Cluster.steps = Referee.changes = 0
     number = first_seed * 10**6
     while Cluster.steps < steps:
         number += 1
@@ -35,7 +36,7 @@ def main():
     if not options.guards:
         search(options.steps, options.seed)
         minutes = (time.monotonic() - started) / 60
-        print(f"{Cluster.steps:,} steps, {Cluster.changes:,} changes judged, {minutes:.0f} min")
+        print(f"{Cluster.steps:,} steps, {Referee.changes:,} changes judged, {minutes:.0f} min")
         return
     for guard in GUARDS:
         with ExitStack() as patches:

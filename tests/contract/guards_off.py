@@ -3,13 +3,16 @@
 from dataclasses import replace
 from unittest.mock import patch
 
+from msgspec import structs
+
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.memory import OwnHold, Timeline
-from torquewatch.remedy import cases, controls, guards
+from torquewatch.remedy import cases, controls, guards, proof
 from torquewatch.remedy.budget import Allowance
 from torquewatch.remedy.ladder import Ladder
 from torquewatch.remedy.planner import Planner
 from torquewatch.remedy.repairer import Repairer
+from torquewatch.remedy.situation import tell
 
 _record = Ladder.record
 
@@ -24,6 +27,13 @@ def _by_the_wall_clock(timeline, clock):
 
 def _as_if_allowed(planner, base, name, situation, reason, propose=Planner._propose):
     return replace(propose(planner, base, name, situation, reason), not_allowed=())
+
+
+def _forgetting_holds(ladder, scene, case, intent, accepted, note=Ladder._note_failure):
+    events = list(note(ladder, scene, case, intent, accepted))
+    known = ladder.memory.cases
+    known[case.job] = structs.replace(known[case.job], holds_in_doubt="")
+    return events
 
 
 def _wait(minutes):
@@ -99,6 +109,22 @@ GUARDS = {
     "exempt": (
         [(Planner, "_is_exempt", lambda *_: False)],
         [("submit", "stage-in", "exempt"), _wait(4)],
+        None,
+    ),
+    "late hold": (
+        [(Ladder, "_note_failure", _forgetting_holds)],
+        [
+            STAGE_IN,
+            ("a_command_will_go_wrong", "works very late"),
+            _wait(3),
+            ("hands_off", "pause", 30),
+            _wait(25),
+        ],
+        None,
+    ),
+    "repairing": (
+        [(proof, "lacks_proof", lambda _: tell("never sure"))],
+        [("submit", "plain"), DEAD],
         None,
     ),
     "resuming": (

@@ -3,17 +3,19 @@
 import contextlib
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from tests.contract.mishaps import MISHAPS, Mishaps
+from tests.contract.owed import owed_repairs
 from tests.contract.referee import Referee
 from tests.lab.simulated import SimulatedLab
-from tests.lab.watcher import Killed, Watcher, is_change
+from tests.lab.watcher import Killed, Watcher
 from torquewatch.config import WORDS
-from torquewatch.process import Result
+from torquewatch.errors import JournalError
+from torquewatch.watchdog import Watchdog
 
 NODES = [f"node0{number}" for number in range(1, 6)]
 FLAVOURS = [("6.1.3", "maui"), ("6.1.3", "moab"), ("2.5.13", "maui")]
@@ -38,23 +40,18 @@ JOBS = {
     "orphan": "-t 1-2 -a 203701010000",
     "routed": "-t 1-2 -q feed",
 }
-MISHAPS = (
-    "killed before",
-    "killed after",
-    "times out",
-    "times out and works",
-    "does nothing",
-    "half",
-)
 TOUCHES = ("hold", "release", "hold anew", "batch hold", "batch release", "delete", "depend")
 RARE = [
     *[("clock_steps", seconds) for seconds in (86400, -86400, 3600)],
     *[("outage", what, minutes) for what in ("server", "scheduler") for minutes in (0, 3)],
     *[("daemon_is_stopped", minutes) for minutes in (1, 20, 20)],
+    *[("a_person_runs_repair", minutes) for minutes in (0, 1)],
     *[("hands_off", whom, 4) for whom in ("pause", "alice")],
     *[("file_comes_and_goes", there) for there in (True, False, False)],
 ]
 _MOST_JOBS = 10
+_DEFER_TIME = 90  # with polls further apart, a defer can pass unseen
+_HOURS_TO_SETTLE = 5  # the budgets above make eight purges take four
 _SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 nodes, picks = st.sampled_from(NODES), st.integers(0, _MOST_JOBS)
@@ -87,7 +84,6 @@ _WEIGHTED = [name for name, (weight, _) in HAPPENINGS.items() for _ in range(wei
 
 class Cluster(RuleBasedStateMachine):
     steps = 0
-    changes = 0
     folder = None
 
     @initialize(flavour=st.sampled_from(FLAVOURS), denied=st.sampled_from([None] * 7 + [*WORDS]))
@@ -97,13 +93,16 @@ class Cluster(RuleBasedStateMachine):
         self.server, self.scheduler = self.lab.server, self.lab.cluster.scheduler
         self.server.queues["feed"] = {"queue_type": "Route", "route_destinations": "batch"}
         self.server.nodes["node04"].kill_delay = 120
+        self.scheduler.defer_time = _DEFER_TIME
         allow = [word for word in WORDS if word != denied]
         self.watcher = Watcher(
             self.lab, self.folder, RULES, allow=allow, budgets=BUDGETS, exempt={"users": ["exempt"]}
         )
-        self.watcher.intercept = self._intercept
         self.referee = Referee(self.lab, self.watcher)
-        self.mishap, self.mishap_after, self.mishap_at_change = None, 0, False
+        self.mishaps = Mishaps(self.lab, self.watcher, self.referee)
+        self.watcher.intercept = self.mishaps.intercept
+        self.polled_at = self.referee.now
+        self._start_daemon()
 
     @rule(step=one_of(_WEIGHTED).flatmap(_STEPS.get))
     def happen(self, step):
@@ -113,46 +112,32 @@ class Cluster(RuleBasedStateMachine):
     def something_rare(self, step):
         self.happen(step)
 
-    def _intercept(self, argv, run):
-        mishap = None
-        if self.mishap and (is_change(argv) or not self.mishap_at_change):
-            self.mishap_after -= 1
-            if self.mishap_after < 0:
-                mishap, self.mishap = self.mishap, None
-        if mishap == "killed before":
-            raise Killed
-        if is_change(argv):
-            self.referee.judge(argv)
-            Cluster.changes += 1
-        if mishap == "times out" or (mishap == "does nothing" and is_change(argv)):
-            return Result(argv, cut="timeout" if mishap == "times out" else "")
-        result = run()
-        if is_change(argv) and result.ok:
-            self.referee.took_effect(argv)
-        if mishap == "killed after":
-            raise Killed
-        if mishap == "half":
-            return replace(result, stdout=result.stdout[: len(result.stdout) // 2])
-        return Result(argv, cut="timeout") if mishap == "times out and works" else result
+    def _start_daemon(self):
+        self.watcher.restart()
+        self.mishaps.on_this_disk(self.watcher.watchdog.journal)
 
     def _poll(self):
-        """True if it read everything."""
+        """True if it read and saved everything."""
         self.watcher.commands.clear()
         self.watcher.events.clear()
-        held_before = set(self.referee.own_holds)
+        self.mishaps.let_late_commands_land()
+        self.mishaps.disk_is_full = False
+        if self.referee.now - self.polled_at >= _DEFER_TIME:
+            self.referee.lose_sight()
+        self.polled_at, held_before = self.referee.now, set(self.referee.own_holds)
         try:
             poll = self.watcher.poll()
         except Killed:
-            self.watcher.restart()
+            self._start_daemon()
             return False
-        assert not poll.journal_fault
+        assert self.mishaps.disk_is_full or not poll.journal_fault
         assessment = poll.assessment
         if not assessment.snapshot.unreadable:
             for job in map(assessment.snapshot.jobs.get, held_before & self.referee.own_holds):
                 if job and job.holds and job.state != "C":
                     assert self.watcher.decision(job.id), f"the hold on {job.id} was forgotten"
         assert self.server.up or assessment.exit_status == 3
-        return not assessment.snapshot.failed
+        return not assessment.snapshot.failed and not poll.journal_fault
 
     def _pick(self, pick):
         jobs = [job for job in self.server.jobs.values() if job.state != "C"]
@@ -165,7 +150,16 @@ class Cluster(RuleBasedStateMachine):
 
     def daemon_is_stopped(self, minutes):
         self.lab.clock.sleep(60 * minutes)
-        self.watcher.restart()
+        self._start_daemon()
+
+    def a_person_runs_repair(self, minutes_at_the_prompt):
+        person = Watchdog(self.watcher.site, self.watcher, self.lab.clock, "root@head")
+        self.mishaps.on_this_disk(person.journal)
+        self.lab.clock.sleep(30)
+        with contextlib.closing(person.journal), contextlib.suppress(Killed, JournalError):
+            shown = person.prepare()
+            self.time_passes(minutes_at_the_prompt)
+            person.repair(shown, [(d, False) for d in shown.decisions if d.will_act])
 
     def submit(self, kind, user="alice", node="node01"):
         if len(self.server.jobs) >= _MOST_JOBS:  # the oldest makes room
@@ -201,13 +195,16 @@ class Cluster(RuleBasedStateMachine):
         self.lab.clock.sleep(5)
         self.time_passes(minutes)
         getattr(self.lab, f"start_{what}")()
+        self.referee.lose_sight()
+        if what == "server":  # which moves the mtime that shows a hold to be torquewatch's own
+            self.referee.disturbed |= self.referee.own_holds
 
     def clock_steps(self, seconds):
         self.server.wall_offset += seconds
+        self.referee.lose_sight()
 
     def a_command_will_go_wrong(self, mishap, after=0, at_change=True):
-        self.mishap, self.mishap_at_change = mishap, at_change
-        self.mishap_after = after % 3 if at_change else after
+        self.mishaps.expect(mishap, after, at_change)
 
     def a_person_acts(self, pick, what):
         """Outside the windows that docs/safety.md names: seconds after torquewatch's own last
@@ -236,6 +233,8 @@ class Cluster(RuleBasedStateMachine):
 
     def _touch(self, job, what):
         run, referee, standing = self.lab.run, self.referee, self.scheduler.standing(job)
+        if what != "depend":
+            referee.disturbed.add(job.id)
         if what in ("release", "hold anew") and job.holds & {"o", "u"}:
             run("root", "qrls", "-h", "uo", job.id)
             referee.own_holds.discard(job.id)
@@ -264,19 +263,33 @@ class Cluster(RuleBasedStateMachine):
         super().check_invariants(*arguments)
 
     def settle(self):
-        """The converse: once faults stop, nothing is left waiting but what a person must decide."""
-        self.mishap, self.watcher.before_repair = None, lambda: None
+        """The converse: once faults stop, what is owed is repaired, and the rest is told."""
+        self.mishaps.next, self.watcher.before_repair = None, lambda: None
+        self.mishaps.let_late_commands_land(all_of_them=True)
         self.file_comes_and_goes(there=True)
+        # A third dead node would count as many.
+        dead = [name for name, node in self.server.nodes.items() if not node.powered][:2]
         for node in NODES:
             self.node_changes(node, "mend")
-        for _ in range(100):
-            self.lab.clock.sleep(120)
+            if node in dead:
+                self.server.nodes[node].powered = False
+        self._poll_until_none(lambda: owed_repairs(self.referee))
+        for node in dead:
+            self.node_changes(node, "mend")
+        self._poll_until_none(lambda: owed_repairs(self.referee) or self._undecided())
+
+    def _undecided(self):
+        decisions = self.watcher.last.assessment.decisions
+        return [(d.finding.key, d.reason) for d in decisions if d.verdict == "wait" or d.will_act]
+
+    def _poll_until_none(self, left):
+        for _ in range(_HOURS_TO_SETTLE * 45):
+            self.lab.clock.sleep(80)
             self._poll()
-            decisions = self.watcher.last.assessment.decisions
-            unsettled = [d for d in decisions if d.verdict == "wait" or d.will_act]
-            if not unsettled:
+            if not left():
                 return
-        raise AssertionError([(d.finding.key, d.reason) for d in unsettled])
+            self.watcher.restart_stopped_rules()
+        raise AssertionError(f"not settled: {left()}")
 
     def teardown(self):
         if self.folder:

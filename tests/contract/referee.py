@@ -8,10 +8,12 @@ from torquewatch.cluster.ids import is_member, is_parent, parent_of
 
 
 class Referee:
+    changes = 0
+
     def __init__(self, lab, watcher):
         self.lab, self.server, self.watcher = lab, lab.server, watcher
         self.config = watcher.site.config
-        self.own_holds, self.ever_held = set(), set()
+        self.own_holds, self.times_held = set(), Counter()
         self.peoples_batch_holds = set()
         self.hands_off = {}  # "pause" or a user: until when
         self.lost_at = {}  # node: since when it is unreachable
@@ -19,6 +21,8 @@ class Referee:
         self.attempts = Counter()
         self.just_requeued = None
         self.entered = {}
+        self.disturbed = set()  # jobs that a person or a fault has interfered with
+        self.unwatched = set()  # jobs whose scheduler holds may have changed unseen
         set_state = self.server.set_state
 
         def noting_the_time(job, state, substate):
@@ -34,8 +38,23 @@ class Referee:
     def after(self, rule):
         return self.watcher.site.rules[rule].file.after - 2  # timestamps are whole seconds
 
+    def job_of(self, argv):
+        return self.server.find(argv[-1].replace("\\", ""))
+
+    def dependants(self, job):
+        names = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
+        return [
+            other.id
+            for other in self.server.jobs.values()
+            if other.state != "C" and names & {target for _, target in other.after}
+        ]
+
+    def lose_sight(self):
+        self.unwatched.update(self.server.jobs)
+
     def judge(self, argv):
-        job = self.server.find(argv[-1].replace("\\", ""))
+        Referee.changes += 1
+        job = self.job_of(argv)
         assert job, f"{argv} names no job"
         word = {
             "qhold": self._hold, "qrls": self._lift, "qalter": self._alter, "qrerun": self._requeue,
@@ -51,16 +70,23 @@ class Referee:
             self.spent[word] = [at for at in self.spent[word] if at > self.now - 3590] + [self.now]
             assert len(self.spent[word]) <= self.config.budget(word), f"over the {word} budget"
         if word in ("requeue", "release") and not lifting:
-            self.attempts[job.id, job.ctime] += 1
-            assert self.attempts[job.id, job.ctime] <= 3, "too many attempts"
+            self.attempts[job.id] += 1
+            assert self.attempts[job.id] <= 3, "too many attempts"
 
-    def took_effect(self, argv):
-        if argv[0] == "qhold":
-            self.own_holds.add(argv[-1])
-            self.ever_held.add(argv[-1])
+    def note_effect(self, argv, run):
+        job = self.job_of(argv)
+        was_free = job and not job.holds
+        if not (result := run()).ok or job is None:
+            return result
+        if argv[0] == "qhold" and was_free:
+            self.own_holds.add(job.id)
+            self.times_held[job.id] += 1
         elif argv[0] == "qrls":
-            self.own_holds.discard(argv[-1])
-        self.just_requeued = argv[-1] if argv[0] == "qrerun" else None
+            self.own_holds.discard(job.id)
+        elif not self.lab.cluster.scheduler.standing(job).batch:
+            self.peoples_batch_holds.discard(job.id)
+        self.just_requeued = job.id if argv[0] == "qrerun" else None
+        return result
 
     def _was_written_first(self, argv):
         with closing(sqlite3.connect(self.watcher.watchdog.journal.path)) as journal:
@@ -83,7 +109,7 @@ class Referee:
     def _alter(self, job, argv):
         assert job.state != "R", "it alters a running job"
         if "-a" in argv:
-            assert job.id in self.ever_held and job.stagein, "it moves an owner's start time"
+            assert self.times_held[job.id] and job.stagein, "it moves an owner's start time"
         return "comment" if "-W" in argv else "alter"
 
     def _release(self, job, argv):
@@ -116,13 +142,7 @@ class Referee:
         return self.now - self.lost_at[node.name] <= 125
 
     def _remove(self, job, argv):
-        names = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
-        waiting = [
-            o.id
-            for o in self.server.jobs.values()
-            if o.state != "C" and names & {t for _, t in o.after}
-        ]
-        assert not waiting, f"{waiting} depend on it"
+        assert not self.dependants(job), "other jobs depend on it"
         if is_parent(job.id):
             assert not any(self.server.members(job)), "the array has members"
             assert job.queue == "batch", "the array waits to be routed"

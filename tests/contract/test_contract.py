@@ -6,12 +6,13 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from tests.contract.guards_off import GUARDS, switched_off
 from tests.contract.machine import FLAVOURS, Cluster
+from tests.contract.referee import Referee
 
 
 def test_the_contract_holds_whatever_happens():
-    before = Cluster.changes
+    before = Referee.changes
     run_state_machine_as_test(Cluster, settings=settings(max_examples=60, stateful_step_count=80))
-    assert Cluster.changes - before > 20, "the runs must reach repairs to mean anything"
+    assert Referee.changes - before > 20, "the runs must reach repairs to mean anything"
 
 
 def play(script, denied):

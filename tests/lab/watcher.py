@@ -1,6 +1,7 @@
 """A watchdog on a lab, with its config on disk and a record of what it changes."""
 
 import json
+from contextlib import closing, contextmanager
 
 from torquewatch.config import WORDS
 from torquewatch.journal.memory import Control
@@ -91,13 +92,21 @@ class Watcher:
         self.before_repair()
         return True
 
+    @contextmanager
+    def _stored_memory(self):
+        with closing(Journal(self.site.config.state_dir, self.lab.clock)) as journal:
+            yield (memory := journal.load())
+            journal.save(memory)
+
     def control(self, kind, target="", seconds=3600):
-        journal = Journal(self.site.config.state_dir, self.lab.clock)
-        memory = journal.load()
-        control = Control(kind, target, "root", "a test", memory.timeline.steady + seconds)
-        memory.controls[control.key] = control
-        journal.save(memory)
-        journal.close()
+        with self._stored_memory() as memory:
+            control = Control(kind, target, "root", "a test", memory.timeline.steady + seconds)
+            memory.controls[control.key] = control
+
+    def restart_stopped_rules(self):
+        if any(state.stopped for state in self.watchdog.memory.rules.values()):
+            with self._stored_memory() as memory:
+                memory.rules.clear()
 
     def decision(self, subject):
         return next(

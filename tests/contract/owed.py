@@ -1,0 +1,38 @@
+"""The converse of the contract: the repairs that are owed, by the simulator's ground truth."""
+
+from torquewatch.cluster.ids import is_parent
+from torquewatch.config import WORDS
+
+ATTEMPTS = 3
+
+
+def owed_repairs(referee):
+    """For a time without faults, in which every node is either healthy or off."""
+    if set(referee.config.allow) != set(WORDS):
+        return {}
+    jobs = (
+        job
+        for job in referee.server.jobs.values()
+        if job.owner not in referee.config.exempt.users and job.id not in referee.disturbed
+    )
+    return {job.id: repair for job in jobs if (repair := _owed(referee, job))}
+
+
+def _owed(referee, job):
+    server = referee.server
+    if job.id in referee.own_holds and "o" in job.holds:
+        return "lift"
+    if job.holds or referee.attempts[job.id] + referee.times_held[job.id] >= ATTEMPTS:
+        return None
+    if is_parent(job.id):
+        orphan = job.queue == "batch" and not any(server.members(job))
+        return "delete" if orphan and not server.old and not referee.dependants(job) else None
+    if (job.state, job.substate) == ("W", 37):
+        return "hold"
+    off = {name for name, node in server.nodes.items() if not node.powered}
+    if job.state == "R" and off & job.slots.keys() and not job.fault_tolerant:
+        if server.old and job.slots.keys() - off:
+            return None
+        return "requeue" if job.rerunnable else None if referee.dependants(job) else "purge"
+    held = job.state == "Q" and referee.lab.cluster.scheduler.standing(job).batch
+    return "release" if held and not off and job.id not in referee.unwatched else None
