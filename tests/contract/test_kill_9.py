@@ -1,72 +1,152 @@
-"""kill -9 at each moment of each ladder."""
+"""SIGKILL at each moment of each ladder: around every command, and inside every journal write."""
 
+import os
+import pickle
+import signal
+import sqlite3
+import tempfile
+from collections import Counter
+from contextlib import closing
 from itertools import count
 
 import pytest
 
-from tests.contract.stages import HOUR, batch_held, on_dead_node, orphan
+from tests.contract.stages import batch_held, on_dead_node, orphan
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
-from tests.lab.watcher import Killed, Watcher, is_change
+from tests.lab.watcher import Watcher, is_change
 
+POLL = 240
+RULES = {
+    "stage-in-failed": 'after = "2m"\nretry_after = "2m"',
+    "orphaned-array": 'after = "2m"\nretry_after = "2m"',
+    **dict.fromkeys(("job-on-dead-node", "scheduler-hold", "rm-failure"), 'retry_after = "2m"'),
+}
+POLLS_TO_RECOVER = 6
+
+# name: (flavour, how the job gets stuck, polls that the whole ladder takes)
 LADDERS = {
-    "stage-in": (("6.1.3", "maui"), failed_stage_in, 3 * HOUR),
-    "requeue": (("6.1.3", "maui"), lambda lab: on_dead_node(lab, "-l nodes=2:ppn=4"), 1500),
-    "purge": (("6.1.3", "maui"), lambda lab: on_dead_node(lab, "-r n"), 900),
-    "orphan": (("2.5.13", "none"), orphan, HOUR + 300),
-    "release": (("6.1.3", "moab"), batch_held, 2100),
+    "stage-in": (("6.1.3", "maui"), failed_stage_in, 7),
+    "requeue": (("6.1.3", "maui"), lambda lab: on_dead_node(lab, "-l nodes=2:ppn=4"), 7),
+    "purge": (("6.1.3", "maui"), lambda lab: on_dead_node(lab, "-r n"), 5),
+    "orphan": (("2.5.13", "none"), orphan, 3),
+    "release on Moab": (("6.1.3", "moab"), batch_held, 8),
+    "release on Maui": (("6.1.3", "maui"), batch_held, 8),
 }
 
+# A hand-over whose comment was lost is undone.
+MAY_ADD = {"stage-in": Counter(["qrls -h u", "qalter -a "])}
 
-def climb(name, folder, kill_at=None):
-    """Runs a ladder, killing the daemon at one moment around its commands and journal writes."""
-    flavour, stage, seconds = LADDERS[name]
-    lab = SimulatedLab(*flavour)
-    job = stage(lab)
-    watcher, moments = Watcher(lab, folder, poll_interval="5m"), count()
 
-    def moment():
-        if next(moments) == kill_at:
-            raise Killed
+class Climb:
+    """One ladder on a simulator of its own."""
 
-    def intercept(argv, run):
-        just_changed = bool(watcher.commands) and is_change(watcher.commands[-1])
-        if is_change(argv):
+    def __init__(self, name, folder):
+        flavour, stage, self.length = LADDERS[name]
+        self.lab = SimulatedLab(*flavour)
+        self.job, self.node_returns = stage(self.lab), stage is batch_held
+        self.watcher = Watcher(self.lab, folder, RULES, poll_interval=f"{POLL}s")
+        self.polls = 0
+
+    def poll(self, moment=lambda: None):
+        def around_a_change(argv, run):
+            if not is_change(argv):
+                return run()
             moment()
-        result = run()
-        if is_change(argv) or just_changed:
+            result = run()
             moment()
-        return result
+            return result
 
-    watcher.intercept = intercept
-    for elapsed in range(0, seconds + (0 if kill_at is None else HOUR), 300):
-        if name == "release" and elapsed == 900:
-            lab.boot("node03")
-        try:
-            watcher.poll()
-        except Killed:
-            watcher.restart()
-        lab.clock.sleep(300)
-    return lab, watcher, job, next(moments)
+        def before_a_commit(statement):
+            nonlocal committed
+            if statement == "COMMIT" and database.total_changes > committed:
+                committed = database.total_changes
+                moment()
+
+        database = self.watcher.watchdog.journal._connect()
+        committed = database.total_changes
+        database.set_trace_callback(before_a_commit)
+        self.watcher.intercept = around_a_change
+        self.watcher.poll()
+
+    def wait(self):
+        self.polls += 1
+        self.lab.clock.sleep(POLL)
+        if self.node_returns and self.polls == 4:
+            self.lab.boot("node03")
+
+    def go_on(self, polls):
+        for _ in range(polls):
+            self.poll()
+            self.wait()
+
+    def poll_and_be_killed(self, at):
+        """A child process polls, and leaves the cluster's state behind as it gets SIGKILL."""
+        cluster, moments = self.lab.cluster, count()
+        self.watcher.watchdog.journal.close()
+        with tempfile.TemporaryFile() as file:
+
+            def moment():
+                if next(moments) == at:
+                    state = cluster.server, cluster.scheduler, self.watcher.commands
+                    os.write(file.fileno(), pickle.dumps(state))
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+            if (child := os.fork()) == 0:
+                try:
+                    self.poll(moment)
+                finally:
+                    os._exit(1)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+            file.seek(0)
+            cluster.server, cluster.scheduler, self.watcher.commands = pickle.load(file)
+        self.lab.server = cluster.server
+        self.watcher.restart()
+
+    def changes(self):
+        return [change.rstrip("0123456789") for change in self.watcher.changes_to(self.job)]
+
+    def story(self):
+        return self.watcher.watchdog.journal.events(self.job, 1000)
+
+
+def moments_of(climb):
+    """(poll, moment within it), for the polls that change the cluster."""
+    for poll in range(climb.length):
+        changes, moments = len(climb.watcher.changes), count()
+        climb.poll(moments.__next__)
+        climb.wait()
+        if len(climb.watcher.changes) > changes:
+            yield from ((poll, moment) for moment in range(next(moments)))
 
 
 @pytest.mark.parametrize("name", LADDERS)
 def test_kill_9_at_every_step(name, tmp_path):
-    _, clean, job, moments = climb(name, tmp_path / "clean")
-    assert clean.changes
-    for kill_at in range(moments):
-        lab, watcher, job, _ = climb(name, tmp_path / str(kill_at), kill_at)
-        done = watcher.changes_to(job)
-        # A qdel that an old server ignores leaves no sign of having run, so it is tried again.
-        for command in {c for c in done if c != "comment" and "-a" not in c and name != "orphan"}:
-            undoing = command == "qrls -h u"
-            assert done.count(command) <= clean.changes_to(job).count(command) + undoing, (
-                kill_at,
-                done,
-            )
-        assert len(done) <= len(clean.changes_to(job)) + 1, (kill_at, done)
-        intents = [e for e in watcher.watchdog.journal.events(job, 1000) if e.kind == "intent"]
-        assert len(done) <= len(intents) <= len(done) + 1
-        record = lab.job(job)
-        assert record is None or "o" not in record.holds, (kill_at, done)
-        assert watcher.verdict(job) is None or watcher.verdict(job)[1] == "tell", (kill_at, done)
+    clean = Climb(name, tmp_path / "clean")
+    moments = list(moments_of(clean))
+    clean.go_on(POLLS_TO_RECOVER)
+    usual = Counter(clean.changes())
+    assert len(moments) >= 5 * usual.total() > 0, "the ladder must have run to its end"
+    for poll, moment in moments:
+        climb = Climb(name, tmp_path / f"{poll}-{moment}")
+        climb.go_on(poll)
+        before = climb.story()
+        climb.poll_and_be_killed(moment)
+        climb.wait()
+        climb.go_on(climb.length - poll + POLLS_TO_RECOVER)
+
+        job, watcher, story = climb.job, climb.watcher, climb.story()
+        done = climb.changes()
+        where = poll, moment, done
+        assert Counter(done) - usual <= MAY_ADD.get(name, Counter()), where
+
+        kinds = Counter(event.kind for event in story)
+        assert story[: len(before)] == before, where
+        assert len(done) <= kinds["intent"] == kinds["result"] <= len(done) + 1, where
+        assert kinds["command"] >= len(done) - 1, where
+        with closing(sqlite3.connect(watcher.watchdog.journal.path)) as database:
+            assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+        record, decision = climb.lab.job(job), watcher.decision(job)
+        assert record is None or "o" not in record.holds, where
+        assert decision.verdict == "tell" if decision else not (record and record.holds), where

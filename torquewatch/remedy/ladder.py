@@ -200,6 +200,9 @@ class Ladder:
             if case.failed_lifts >= _MOST_LIFTS or case.vouched:
                 return cases.leave(scene, case, "torquewatch could not lift its own hold")
             return ()
+        if intent.ended_at is None and is_parent(case.job):
+            # A server that keeps orphans shows no sign of whether the command has run.
+            return cases.leave(scene, case, f"torquewatch was stopped at its {intent.argv[0]}")
         # A hold without its comment is undone at once.
         case = replace(case, lift_at=self.now())
         if accepted and ACTIONS[case.action].escalates:
