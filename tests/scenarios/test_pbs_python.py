@@ -40,8 +40,7 @@ def test_both_readers_give_the_same_snapshot(lab, watch):
     watcher = watch(lab, allow=[])
     through_commands = watcher.poll().assessment.snapshot
     used = {"Account_Name", "Job_Name", *watcher.site.attributes_in_use}
-    cluster = watcher.watchdog.cluster
-    cluster.reader = cluster.sampler._reader = PbsPythonReader(
+    watcher.watchdog.cluster.sampler.reader = PbsPythonReader(
         Commands(WithPbsPython(lab), 30), lab.clock, used
     )
 

@@ -33,7 +33,6 @@ class LiveCluster:
         identity: str,
         limits: ReadLimits,
     ) -> None:
-        self.reader = reader
         self.scheduler = scheduler
         self.identity = identity
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
@@ -43,6 +42,10 @@ class LiveCluster:
         self._polls = 0
         self._parents: dict[str, Job] = {}
         self._policy = Policy()
+
+    @property
+    def reader(self) -> CommandReader:
+        return self.sampler.reader
 
     def read(self, watched: Collection[str] = ()) -> Snapshot:
         """`watched` are the jobs that have a finding or a repair under way."""

@@ -22,7 +22,7 @@ class Sampler:
         self.limits = limits
         self.cache = JobCache()
         self.empty_arrays: dict[str, Job] = {}
-        self._reader = reader
+        self.reader = reader
         self._survey = Survey()
         self._fresh: set[str] = set()  # read in this poll
 
@@ -32,7 +32,7 @@ class Sampler:
         self._fresh = set(changed)
 
     def fetch(self, ids: list[str], every: bool = False) -> dict[str, Job]:
-        jobs = read_twice_if_cut_off(lambda: self._reader.jobs(ids, every_attribute=every))
+        jobs = read_twice_if_cut_off(lambda: self.reader.jobs(ids, every_attribute=every))
         self.cache.store(jobs, ids)
         self._fresh.update(ids)
         return jobs
@@ -78,9 +78,9 @@ class Sampler:
 
     def _take_survey(self, snapshot: Snapshot, samples: Mapping[str, str]) -> list[str]:
         """The short ids that are worth reading."""
-        survey = self._survey = self._reader.survey()
+        survey = self._survey = self.reader.survey()
         self.empty_arrays = self._find_empty_arrays(snapshot, samples)
-        dependants = [short_id(i) for i in self._reader.select("-h", "s") if not is_member(i)]
+        dependants = [short_id(i) for i in self.reader.select("-h", "s") if not is_member(i)]
         return survey.overrunning + [group[0] for group in survey.alike] + dependants
 
     def _find_empty_arrays(self, snapshot: Snapshot, samples: Mapping[str, str]) -> dict[str, Job]:
@@ -92,7 +92,7 @@ class Sampler:
                 queue = snapshot.queues.get(parent.queue)
                 routed = queue is not None and queue.routing
                 asked += not routed
-                if routed or (asked <= _MOST_ARRAYS and self._reader.members(parent.id) == {}):
+                if routed or (asked <= _MOST_ARRAYS and self.reader.members(parent.id) == {}):
                     empty[parent.id] = parent
         return empty
 
@@ -101,7 +101,7 @@ class Sampler:
         jobs = filter(None, map(snapshot.jobs.get, suspects))
         targets = {d.target for job in jobs for d in job.dependencies if is_parent(d.target)}
         missing = sorted(filter(snapshot.is_gone, targets))[:_MOST_ARRAYS]
-        there = (short for short in missing if self._reader.members(short) is not None)
+        there = (short for short in missing if self.reader.members(short) is not None)
         parents = (arrays.parent_from_table(Job(short, "Q"), short, snapshot) for short in there)
         return {parent.id: parent for parent in parents}
 
