@@ -13,7 +13,8 @@ from torquewatch.diagnosis.sightings import update_sightings
 from torquewatch.journal.memory import Memory
 from torquewatch.journal.store import Event
 from torquewatch.remedy import cases
-from torquewatch.remedy.planner import Decision, Planner, site_wide_rules
+from torquewatch.remedy.planner import Decision, Planner
+from torquewatch.remedy.spread import Spread
 from torquewatch.site import Site
 
 Confirm = Callable[[Snapshot, Collection[str]], Snapshot]
@@ -24,7 +25,7 @@ class Assessment:
     scene: Scene
     decisions: Sequence[Decision]
     blocked: Mapping[str, Sequence[str]]  # rule: the sources that it lacked
-    site_wide: Collection[str]
+    spread: Spread
     events: Sequence[Event]
     journal_fault: str = ""
 
@@ -66,8 +67,8 @@ def assess(
     lacked = ((rule, lacking(rule, scene)) for rule in site.rules.values() if rule.file.enabled)
     blocked = {rule.name: sources for rule, sources in lacked if sources}
     events += update_sightings(scene, findings, blocked)
-    site_wide = site_wide_rules(scene, findings)
-    decisions = Planner(scene, site.config, site_wide).plan(findings)
+    spread = Spread(scene, findings)
+    decisions = Planner(scene, site.config, spread).plan(findings)
     for decision in decisions:
         finding = decision.finding
         seen = memory.sightings[finding.key]
@@ -83,4 +84,4 @@ def assess(
                         scene.now, kind, finding.rule.name, finding.subject, decision.reason, detail
                     )
                 )
-    return Assessment(scene, decisions, blocked, site_wide, events)
+    return Assessment(scene, decisions, blocked, spread, events)

@@ -190,7 +190,7 @@ class Watchdog:
         ladder = Ladder(
             self.site.config, self.cluster, self.commands, self.journal, memory, self.clock
         )
-        repairer = Repairer(ladder, self.site.rules, assessment.site_wide)
+        repairer = Repairer(ladder, self.site.rules, assessment.spread)
         try:
             if "jobs" not in assessment.snapshot.unknown:
                 repairer.resume_unfinished(assessment.snapshot)

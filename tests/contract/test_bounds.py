@@ -1,5 +1,7 @@
 """What is allowed, budgets, and rules that stop."""
 
+import pytest
+
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
@@ -35,23 +37,43 @@ def test_no_budget_and_no_disabled_rule_keeps_a_hold_in_place(sim, watch):
     assert sim.job(job).holds == ""
 
 
+def fail_stage_in(lab, user):
+    job = lab.server.jobs[lab.submit(user, "-W stagein=in@head:/data/in")]
+    lab.server.start(job, {"node01": 1})
+    return job.id
+
+
 def test_a_flood_keeps_to_the_budget_and_starves_nobody(watch):
     lab = SimulatedLab(scheduler="none")
-
-    def fail(user):
-        job = lab.server.jobs[lab.submit(user, "-W stagein=in@head:/data/in")]
-        lab.server.start(job, {"node01": 1})
-        return job.id
-
     for _ in range(5000):
-        fail("alice")
+        fail_stage_in(lab, "alice")
     lab.clock.sleep(310)
     watcher = watch(lab)
     watcher.poll()
     assert sum(argv[0] == "qhold" for argv in watcher.changes) == 1800
-    late = fail("bob")
+    late = fail_stage_in(lab, "bob")
     lab.clock.sleep(310)
     watcher.restart()
     watcher.poll()
     assert watcher.changes_to(late) == ["qhold -h o", "comment"]
     assert sum(argv[0] == "qhold" for argv in watcher.changes) == 1801
+    assert "Held for 3 h" in lab.job("1.head").comment
+    assert "Held for 30 min" in lab.job(late).comment
+
+
+@pytest.mark.parametrize("users", [["alice"], [f"user{number}" for number in range(20)]])
+def test_a_floods_reservations_stay_free(watch, users):
+    """A tenth of 5,000 jobs, and of the default budget."""
+    lab = SimulatedLab(scheduler="none")
+    for user in users * (500 // len(users)):
+        fail_stage_in(lab, user)
+    watcher = watch(lab, budgets={"hold": 200, "comment": 200}, poll_interval="20m")
+    held = []
+    for _ in range(9):
+        lab.clock.sleep(1200)
+        watcher.poll()
+        held.append(sum(bool(job.holds) for job in lab.server.jobs.values()))
+        for job in [job for job in lab.server.jobs.values() if job.state == "Q"]:
+            lab.server.start(job, {"node01": 1})
+    assert held == sorted(held)
+    assert held[-1] == 500

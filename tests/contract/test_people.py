@@ -147,7 +147,7 @@ def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):
 def vouched(watcher):
     """What `repair` shows, and the decision that a yes to its question gives."""
     shown = watcher.watchdog.prepare()
-    planner = Planner(shown.scene, watcher.site.config, shown.site_wide)
+    planner = Planner(shown.scene, watcher.site.config, shown.spread)
     decision = planner.decide(shown.decisions[0].finding, vouched=True)
     assert decision.will_act
     return shown, [(decision, True)]

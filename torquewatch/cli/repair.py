@@ -38,7 +38,7 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
     for job in jobs:
         if not any(names_job(job, decision.finding.subject) for decision in decisions):
             click.echo(f"{job}: no rule finds it stuck")
-    chosen, planner = [], Planner(shown.scene, site.config, shown.site_wide)
+    chosen, planner = [], Planner(shown.scene, site.config, shown.spread)
     for decision in decisions:
         common.print_lines(decision_lines(decision))
         if decision.will_act:

@@ -11,7 +11,9 @@ from torquewatch.config import Word
 from torquewatch.diagnosis.sightings import stuck_since
 from torquewatch.journal.memory import Case, OwnHold
 from torquewatch.remedy import guards
+from torquewatch.remedy.budget import one_users_share
 from torquewatch.remedy.situation import Objection, Situation
+from torquewatch.remedy.spread import Spread
 from torquewatch.remedy.steps import STEPS, comment_text
 from torquewatch.text import span
 
@@ -45,15 +47,17 @@ ACTIONS: dict[str, Action] = {
 }
 
 
-def begin(name: str, situation: Situation, free: bool) -> Case:
-    """The job's case as this action starts. A `free` attempt uses none up."""
+def begin(name: str, situation: Situation, spread: Spread) -> Case:
+    """The job's case as this action starts. A site-wide fault uses no attempt up."""
     action, case, finding = ACTIONS[name], situation.case, situation.finding
     file, now = finding.rule.file, situation.scene.steady
     steps, cause, outlook = action.steps, finding.say(file.comment) or finding.summary, ""
     counted = action.is_attempt and not case.without_effect
     lift_at, earlier = now, case.stuck_since if case.rule == finding.rule.name else 0
     if name == "hold":
-        delay = back_off(situation, case.rounds + 1)
+        an_hour = min(one_users_share(situation.config, word) for word in ("hold", "comment"))
+        shortest = spread.shortest_hold(finding.rule.name, case.owner, an_hour)
+        delay = max(back_off(situation, case.rounds + 1), shortest)
         lift_at, outlook = now + delay, f"Held for {span(delay)} before it is tried again"
     elif name == "hand-over":
         outlook = (
@@ -78,7 +82,7 @@ def begin(name: str, situation: Situation, free: bool) -> Case:
         summary=cause,
         stuck_since=earlier or stuck_since(finding) or now,
         phase="acting",
-        attempts=case.attempts + (counted and not free),
+        attempts=case.attempts + (counted and finding.rule.name not in spread.site_wide),
         rounds=case.rounds + counted,
         acted_at=now if action.is_attempt else case.acted_at,
         action=name,

@@ -7,6 +7,10 @@ from torquewatch.journal.memory import Case
 from torquewatch.remedy.steps import STEPS
 
 
+def one_users_share(config: Config, word: Word) -> int:
+    return config.budget(word) - config.budget(word) // 10
+
+
 class Allowance:
     """Starts from what the journal says was spent, and counts what a plan adds."""
 
@@ -24,7 +28,7 @@ class Allowance:
         budget = self._config.budget(word)
         if not self.left(word):
             return f"the hourly budget of {budget} for {word} is spent"
-        if self._by_owner[word, owner] >= budget - budget // 10:
+        if self._by_owner[word, owner] >= one_users_share(self._config, word):
             return f"the last tenth of the hourly budget for {word} is kept for other users"
         return ""
 

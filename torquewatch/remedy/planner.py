@@ -1,8 +1,8 @@
 """From findings to decisions. Pure: it reads a scene and changes nothing."""
 
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,12 +18,11 @@ from torquewatch.remedy.actions import ACTIONS, LIFT
 from torquewatch.remedy.budget import Allowance
 from torquewatch.remedy.cases import case_of
 from torquewatch.remedy.situation import Objection, Situation, tell, wait
+from torquewatch.remedy.spread import Spread
 from torquewatch.text import span
 
 Verdict = Literal["repair", "wait", "tell"]
 VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
-
-_RETRY_STILL_COUNTS = 3600
 
 
 @dataclass(frozen=True)
@@ -48,26 +47,11 @@ class Decision:
         return not self.with_owner and self.verdict != "wait" and not self.will_act
 
 
-def site_wide_rules(scene: Scene, findings: Iterable[Finding]) -> frozenset[str]:
-    """The rules that several users' jobs are failing under at once."""
-    owners, needed = defaultdict(set), {}
-    for finding in findings:
-        if finding.job and finding.rule.file.site_wide_users:
-            needed[finding.rule.name] = finding.rule.file.site_wide_users
-            case = case_of(scene.memory, finding.job)
-            if not (case and case.hold and case.phase != "held"):
-                owners[finding.rule.name].add(finding.job.owner)
-    for case in scene.memory.cases.values():
-        if case.phase == "following" and scene.steady - case.lift_at < _RETRY_STILL_COUNTS:
-            owners[case.rule].add(case.owner)
-    return frozenset(rule for rule, users in needed.items() if len(owners[rule]) >= users)
-
-
 class Planner:
-    def __init__(self, scene: Scene, config: Config, site_wide: Collection[str]) -> None:
+    def __init__(self, scene: Scene, config: Config, spread: Spread) -> None:
         self._scene = scene
         self._config = config
-        self._site_wide = site_wide
+        self._spread = spread
         self._allowance = Allowance(config, scene.memory.spent)
         self._controls = controls.in_force(scene.memory, scene.steady)
 
@@ -157,7 +141,7 @@ class Planner:
         objection = self._general_objection(situation, name) or objection
         if objection is None:
             notes = ["due now"]
-            if situation.finding.rule.name in self._site_wide:
+            if situation.finding.rule.name in self._spread.site_wide:
                 notes.append(
                     "several users' jobs fail this way, so the fault is taken to be the site's"
                 )
@@ -187,7 +171,7 @@ class Planner:
         ladder: Sequence[str] = file.repair
         last = (
             case.attempts + 1 >= file.attempts
-            and situation.finding.rule.name not in self._site_wide
+            and situation.finding.rule.name not in self._spread.site_wide
         )
         if last and file.last_attempt != "same":
             # A job that must not be deleted is still taken out of the scheduler's way.
@@ -244,7 +228,7 @@ class Planner:
         )
 
     def _propose(self, base: Decision, name: str, situation: Situation, reason: str) -> Decision:
-        case = actions.begin(name, situation, free=situation.finding.rule.name in self._site_wide)
+        case = actions.begin(name, situation, self._spread)
         lacking = [word for word in actions.required_words(case) if word not in self._config.allow]
         if lacking:
             reason += f"; not done, since allow lacks {', '.join(lacking)}"

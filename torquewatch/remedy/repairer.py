@@ -1,7 +1,7 @@
 """Carrying out a decision: look again, decide again, get proof, and only then act."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import Job
@@ -18,18 +18,17 @@ from torquewatch.remedy import cases, controls
 from torquewatch.remedy.actions import ACTIONS, LIFT
 from torquewatch.remedy.ladder import Ladder
 from torquewatch.remedy.planner import Decision, Planner
+from torquewatch.remedy.spread import Spread
 
 
 class Repairer:
     """Only for use under the repair lock, with a memory that was loaded under it."""
 
-    def __init__(
-        self, ladder: Ladder, rules: Mapping[str, Rule], site_wide: Collection[str]
-    ) -> None:
+    def __init__(self, ladder: Ladder, rules: Mapping[str, Rule], spread: Spread) -> None:
         self._ladder = ladder
         self._memory = ladder.memory
         self._rules = rules
-        self._site_wide = site_wide
+        self._spread = spread
         self._failed_looks = 0  # in a row
 
     @property
@@ -94,7 +93,7 @@ class Repairer:
             return self._skip(
                 finding, "the rule no longer matches, or what it needs could not be read"
             )
-        fresh = Planner(scene, self._ladder.config, self._site_wide).decide(current, vouched)
+        fresh = Planner(scene, self._ladder.config, self._spread).decide(current, vouched)
         if not fresh.will_act or fresh.case is None:
             return self._skip(finding, fresh.reason)
         if ACTIONS[action].needs_proof:
