@@ -1,9 +1,10 @@
 """An armed daemon on a real cluster, under load and faults, with an outside count of its changes.
 
-    python -m tests.soak CONTROL TORQUEWATCH FOLDER [--minutes 60]
+    python -m tests.soak CONTROL TORQUEWATCH FOLDER [--minutes 60] [--kill-one-in N]
 
 CONTROL is the lab's control program. TORQUEWATCH is the program as the lab's head node sees it.
 FOLDER must be new, and the same on the head node and here. Exits 1 after any wrong change.
+With --kill-one-in, the daemon gets SIGKILL just before or after one changing command in N.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from tests.lab.base import NODES
@@ -32,34 +34,47 @@ RULES = {
 
 # Stands in front of each changing command, so that the count does not rest on the journal.
 SPY = """#!/bin/bash
+moment=$(( {kill_one_in} ? RANDOM % (2 * {kill_one_in}) : 2 ))
+kill_daemon() {{ echo "$1" >> {folder}/kills; kill -9 $PPID; }}
+if [ $moment = 0 ]; then kill_daemon before; exit; fi
 for job; do :; done
 job=${{job//\\\\/}}
 printf '%s\\t%s\\t%s\\t%s\\t%s\\n' {command} "$1 $2" "$job" "$(ls {folder}/off | xargs)" \\
     "$(qstat -x "$job" | tr -d '\\n')" >> {folder}/changes
+if [ $moment = 1 ]; then {real} "$@"; kill_daemon after; exit; fi
 exec {real} "$@"
 """
 
 
 class Soak:
-    def __init__(self, lab, program, folder, seed):
+    def __init__(self, lab, program, folder, seed, kill_one_in):
         self.lab, self.folder, self.random = lab, folder, random.Random(seed)
-        self.kinds, self.twice, self.faults = {}, set(), Counter()
+        self.kinds, self.twice, self.forgotten, self.faults = {}, set(), set(), Counter()
         self.undo = []  # (when, action)
         (folder / "off").mkdir(parents=True)
         (folder / "bin").mkdir()
+        (folder / "kills").touch()
         for command in CHANGING:
             real = lab.shell("head", f"command -v {command}").strip()
-            self._script(f"bin/{command}", SPY.format(command=command, real=real, folder=folder))
+            spy = SPY.format(command=command, real=real, folder=folder, kill_one_in=kill_one_in)
+            self._script(f"bin/{command}", spy)
         self._script("confirm-off", f'#!/bin/sh\ntest -e {folder}/off/"$1"\n')
         config = write_site(
             folder, RULES, allow=WORDS, confirm_off=f"{folder}/confirm-off", poll_interval="5s",
             command_timeout="15s", command_path=[f"{folder}/bin"], budgets={"purge": 50},
         )  # fmt: skip
-        start = f"echo $$ > {folder}/pid; exec {program} run -c {config} 2> {folder}/log"
+        start = (
+            f"status=137; while [ $status = 137 ]; do {program} run -c {config} & "
+            f"echo $! > {folder}/pid; wait $!; status=$?; done 2> {folder}/log; exit $status"
+        )
         self.daemon = subprocess.Popen(
             [lab.control_program, "on", "head", "root", "bash", "-c", start]
         )
-        self.history = [program, "history", "-c", str(config), "--format", "json", "-n", "1000000"]
+        self.program, self.config = program, config
+
+    def ask(self, *words):
+        argv = [self.program, "-c", str(self.config), *words, "--format", "json"]
+        return json.loads(self.lab.run("root", *argv).text(also_fine=[1]))
 
     def _script(self, name, text):
         (self.folder / name).write_text(text)
@@ -132,6 +147,17 @@ class Soak:
         jobs = Counter(run.rpartition("-")[0] for run in running() & running())
         self.twice |= {job for job, copies in jobs.items() if copies > 1}
 
+    def look_for_forgotten_holds(self):
+        """Nobody else sets an operator's hold here, so each must be in the daemon's sight."""
+
+        def held():
+            return set(self.lab.run("root", "qselect", "-h", "o").stdout.decode().split())
+
+        if before := held():
+            with suppress(ReadError):  # the server is down
+                known = {finding["subject"] for finding in self.ask("report")["findings"]}
+                self.forgotten |= (before & held()) - known
+
     def run(self, minutes):
         end, next_fault = time.monotonic() + minutes * 60, time.monotonic() + 90
         while (now := time.monotonic()) < end:
@@ -146,6 +172,7 @@ class Soak:
             except (AssertionError, ReadError):
                 pass  # the server is down
             self.look_for_second_copies()
+            self.look_for_forgotten_holds()
             time.sleep(4)
 
     def judge(self):
@@ -156,12 +183,15 @@ class Soak:
             commands[command] += 1
             kind = self.kinds.get(job_id.partition(".")[0].partition("[")[0])
             job = next(iter(parse_jobs(record).values()), None)
-            on_dead_node = job is not None and set(job.nodes) & set(off.split())
+            on_dead_node = job and job.state == "R" and set(job.nodes) & set(off.split())
+            ours = kind in ("stage-in", "wide")
             right = {
                 "qrerun": on_dead_node and kind != "once",
                 "qdel": on_dead_node and kind == "once" and options.startswith("-p"),
                 "releasehold": options.startswith("-b"),
-            }.get(command, kind in ("stage-in", "wide"))
+                "qhold": ours and job is not None and not job.holds and job.state in "QW",
+                "qrls": ours and job is not None and job.holds == options[-1],
+            }.get(command, ours)
             if not right or kind in ("spare", "admin-held"):
                 wrong.append(f"{command} {options} {job_id} ({kind})")
         return commands, wrong
@@ -173,23 +203,26 @@ def main():
         parser.add_argument(name)
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kill-one-in", type=int, default=0)
     options = parser.parse_args()
     lab = RealLab(options.control)
     try:
-        soak = Soak(lab, options.torquewatch, Path(options.folder), options.seed)
+        folder = Path(options.folder)
+        soak = Soak(lab, options.torquewatch, folder, options.seed, options.kill_one_in)
         time.sleep(20)
         memory_at_start = soak.memory_mb()
         soak.run(options.minutes)
         memory_at_end = soak.memory_mb()
         soak.on_daemon("kill {pid}")
         exit_status = soak.daemon.wait(60)
-        events = json.loads(lab.run("root", *soak.history).text())
+        events = soak.ask("history", "-n", "1000000")
     finally:
         lab.close()
     commands, wrong = soak.judge()
     results = {
         "jobs": len(soak.kinds),
         "faults": soak.faults,
+        "kills": Counter((folder / "kills").read_text().split()),
         "commands": commands,
         "intents in the journal": sum(event["kind"] == "intent" for event in events),
         "repairs": Counter(event["rule"] for event in events if event["kind"] == "repaired"),
@@ -197,11 +230,12 @@ def main():
         "left to a person": sum(event["kind"] == "left" for event in events),
         "wrong changes": wrong,
         "ran twice at once": sorted(soak.twice),
+        "forgotten holds": sorted(soak.forgotten),
         "memory in MB": [memory_at_start, memory_at_end],
         "daemon's exit status": exit_status,
     }
     print(json.dumps(results, indent=2))
-    sys.exit(int(bool(wrong or soak.twice or exit_status)))
+    sys.exit(int(bool(wrong or soak.twice or soak.forgotten or exit_status)))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,13 @@ def test_a_hung_command_is_ended_with_its_children(tmp_path):
 
 def test_endless_output_is_refused(monkeypatch):
     monkeypatch.setattr(process, "OUTPUT_LIMIT", 2**20)
-    with pytest.raises(TooLargeError):
-        SystemRunner().run(["yes"], 600).text()
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLargeError):
+            SystemRunner().run(["yes"], 600).text()
+        assert tracemalloc.get_traced_memory()[1] < 1.25 * process.OUTPUT_LIMIT
+    finally:
+        tracemalloc.stop()
 
 
 def test_large_input_and_output_do_not_block_each_other():
