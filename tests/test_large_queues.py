@@ -147,6 +147,19 @@ def test_a_dependant_that_was_never_read_still_protects_an_array(crowded, tmp_pa
     assert watcher.changes == []
 
 
+def test_a_repair_that_keeps_being_called_off_goes_to_a_person(crowded, tmp_path):
+    crowded.cluster.lose_members(orphan := crowded.submit("bob", "-h -t 1-2"))
+    watcher = Watcher(crowded, tmp_path, {"orphaned-array": 'after = "2m"'})
+    watcher.watch(900)
+    assert len(watcher.happened("skipped", orphan)) == 3
+    assert watcher.decision(orphan).needs_a_person
+    assert "someone has put a hold on it" in watcher.decision(orphan).reason
+    crowded.must("bob", f"qrls {orphan}")
+    crowded.clock.sleep(3600)
+    watcher.watch(240)
+    assert orphan not in crowded.server.jobs
+
+
 def test_one_unreadable_job_holds_up_no_other_repair(sim, watch):
     unreadable, other = failed_stage_in(sim), failed_stage_in(sim)
     watcher = watch(sim)

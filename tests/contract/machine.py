@@ -15,6 +15,7 @@ from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Killed, Watcher
 from torquewatch.config import WORDS
 from torquewatch.errors import JournalError
+from torquewatch.reading.cache import ReadLimits
 from torquewatch.watchdog import Watchdog
 
 NODES = [f"node0{number}" for number in range(1, 6)]
@@ -28,6 +29,7 @@ RULES = {
     ),
 }
 BUDGETS = {"hold": 8, "comment": 8, "requeue": 3, "release": 4, "delete": 2, "purge": 2}
+AS_IN_A_LARGE_QUEUE = ReadLimits(whole_queue=0, watched=2, routine=2)
 JOBS = {
     "plain": "-l nodes={node}",
     "once": "-r n -l nodes={node}",
@@ -86,8 +88,10 @@ class Cluster(RuleBasedStateMachine):
     steps = 0
     folder = None
 
-    @initialize(flavour=st.sampled_from(FLAVOURS), denied=st.sampled_from([None] * 7 + [*WORDS]))
-    def start(self, flavour, denied=None):
+    @initialize(
+        flavour=one_of(FLAVOURS), denied=one_of([None] * 14 + [*WORDS]), large=st.booleans()
+    )
+    def start(self, flavour, denied=None, large=False):
         self.folder = Path(tempfile.mkdtemp(dir=_SCRATCH))
         self.lab = SimulatedLab(*flavour, nodes=len(NODES))
         self.server, self.scheduler = self.lab.server, self.lab.cluster.scheduler
@@ -95,8 +99,15 @@ class Cluster(RuleBasedStateMachine):
         self.server.nodes["node04"].kill_delay = 120
         self.scheduler.defer_time = _DEFER_TIME
         allow = [word for word in WORDS if word != denied]
+        self.limits = AS_IN_A_LARGE_QUEUE if large else None
         self.watcher = Watcher(
-            self.lab, self.folder, RULES, allow=allow, budgets=BUDGETS, exempt={"users": ["exempt"]}
+            self.lab,
+            self.folder,
+            RULES,
+            limits=self.limits,
+            allow=allow,
+            budgets=BUDGETS,
+            exempt={"users": ["exempt"]},
         )
         self.referee = Referee(self.lab, self.watcher)
         self.mishaps = Mishaps(self.lab, self.watcher, self.referee)
@@ -153,7 +164,7 @@ class Cluster(RuleBasedStateMachine):
         self._start_daemon()
 
     def a_person_runs_repair(self, minutes_at_the_prompt):
-        person = Watchdog(self.watcher.site, self.watcher, self.lab.clock, "root@head")
+        person = Watchdog(self.watcher.site, self.watcher, self.lab.clock, "root@head", self.limits)
         self.mishaps.on_this_disk(person.journal)
         self.lab.clock.sleep(30)
         with contextlib.closing(person.journal), contextlib.suppress(Killed, JournalError):

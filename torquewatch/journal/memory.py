@@ -48,6 +48,9 @@ class Sighting(Struct, frozen=True):
     cause_gone_at: float = 0
     future_stamp: float = 0  # its timestamp, if the clock was set back past that
     verdict: str = ""
+    skips: int = 0  # repairs in a row that the last look before acting called off
+    skipped_at: float = 0
+    skipped_for: str = ""
 
 
 class Intent(Struct, frozen=True):

@@ -24,6 +24,9 @@ from torquewatch.text import span
 Verdict = Literal["repair", "wait", "tell"]
 VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
 
+_SKIPS_TO_TELL = 3
+_LOOK_AGAIN_AFTER = 3600
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -139,6 +142,7 @@ class Planner:
     def _fresh(self, base: Decision, situation: Situation, since: float | None) -> Decision:
         name, objection = self._choose(situation)
         objection = self._general_objection(situation, name) or objection
+        objection = objection or self._called_off(situation)
         if objection is None:
             notes = ["due now"]
             if situation.finding.rule.name in self._spread.site_wide:
@@ -219,6 +223,15 @@ class Planner:
                     f"{case.note or f'{name} was tried'}; the next attempt is in {span(left)}"
                 )
         return None
+
+    def _called_off(self, situation: Situation) -> Objection | None:
+        """A poll reads less than the last look does, and may never see what that objects to."""
+        seen = self._scene.memory.sightings.get(situation.finding.key)
+        if not seen or seen.skips < _SKIPS_TO_TELL or situation.vouched:
+            return None
+        if self._scene.steady - seen.skipped_at > _LOOK_AGAIN_AFTER:
+            return None
+        return tell(f"its repair was called off {seen.skips} times in a row: {seen.skipped_for}")
 
     def _is_exempt(self, job: Job) -> bool:
         exempt = self._config.exempt

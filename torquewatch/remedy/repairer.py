@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
@@ -57,6 +59,8 @@ class Repairer:
             if fresh is None or fresh.case is None:
                 return
             finding = fresh.finding
+            if seen := self._memory.sightings.get(finding.key):
+                self._memory.sightings[finding.key] = replace(seen, skips=0)
             detail = {"evidence": finding.evidence, "vouched": vouched}
             self._ladder.record(
                 [self._event("decided", finding, f"{fresh.case.action}: {finding.summary}", detail)]
@@ -148,6 +152,10 @@ class Repairer:
         return result.ok
 
     def _skip(self, finding: Finding, why: str) -> Decision | None:
+        if seen := self._memory.sightings.get(finding.key):
+            self._memory.sightings[finding.key] = replace(
+                seen, skips=seen.skips + 1, skipped_at=self._ladder.now(), skipped_for=why
+            )
         self._ladder.record([self._event("skipped", finding, why)])
         return None
 
