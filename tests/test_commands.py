@@ -209,6 +209,14 @@ def test_ignore_can_be_ended_and_a_stopped_rule_restarted(live, armed):
     assert armed.changes
 
 
+def test_status_does_not_call_a_cluster_healthy_that_it_cannot_see(live, armed):
+    armed.poll()
+    assert run(armed, "status").stdout.endswith("for a person  nothing\n")
+    live.stop_server()
+    armed.poll()
+    assert run(armed, "status").stdout.endswith("nothing that is known\n")
+
+
 def test_history_tells_the_whole_story(live, armed):
     failed_stage_in(live)
     armed.watch(400)

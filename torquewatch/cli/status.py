@@ -16,7 +16,7 @@ def status(config: Path | None, output: str) -> None:
     from torquewatch.journal.store import Journal
     from torquewatch.remedy.budget import Allowance
     from torquewatch.remedy.controls import describe, in_force, pause_in_force
-    from torquewatch.text import iso_time, printable, span
+    from torquewatch.text import counted, iso_time, printable, span
 
     settings = load_config(common.config_path(config))
     journal = Journal(settings.state_dir, Clock(), writable=False)
@@ -48,12 +48,13 @@ def status(config: Path | None, output: str) -> None:
             }
         )
         return
-    overdue = "" if polling else "; no daemon is polling"
+    overdue = "" if polling else "; no daemon is polling, or it cannot write its journal"
     unloaded = (
         ["the config file now says otherwise: reload the daemon"]
         if set(allowed) != set(settings.allow)
         else []
     )
+    sees_all = polling and not last.unknown
     sections = {
         "last poll": [
             f"{span(now - last.at)} ago: {last.summary}{overdue}" if last.at else "none yet"
@@ -66,8 +67,8 @@ def status(config: Path | None, output: str) -> None:
         ],
         "controls": controls or ["not paused, nothing ignored"],
         "stopped": [f"{name}: torquewatch resume --rule {name}" for name in stopped],
-        "holding": [f"{len(holding):,} jobs, to be released by torquewatch"] if holding else [],
-        "for a person": last.for_a_person or ["nothing"],
+        "holding": [f"{counted(len(holding), 'job')}, to be released later"] if holding else [],
+        "for a person": last.for_a_person or ["nothing" if sees_all else "nothing that is known"],
     }
     common.print_lines(
         f"{'' if number else label:<13} {printable(line)}"
