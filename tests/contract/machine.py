@@ -53,6 +53,7 @@ RARE = [
 ]
 _MOST_JOBS = 10
 _DEFER_TIME = 90  # with polls further apart, a defer can pass unseen
+_SETTLING_POLL = 80
 _HOURS_TO_SETTLE = 5  # the budgets above make eight purges take four
 _SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
@@ -135,7 +136,7 @@ class Cluster(RuleBasedStateMachine):
         self.mishaps.disk_is_full = False
         if self.referee.now - self.polled_at >= _DEFER_TIME:
             self.referee.lose_sight()
-        self.polled_at, held_before = self.referee.now, set(self.referee.own_holds)
+        started, held_before = self.referee.now, set(self.referee.own_holds)
         try:
             poll = self.watcher.poll()
         except Killed:
@@ -148,7 +149,9 @@ class Cluster(RuleBasedStateMachine):
                 if job and job.holds and job.state != "C":
                     assert self.watcher.decision(job.id), f"the hold on {job.id} was forgotten"
         assert self.server.up or assessment.exit_status == 3
-        return not assessment.snapshot.failed and not poll.journal_fault
+        if complete := not assessment.snapshot.failed and not poll.journal_fault:
+            self.polled_at = started
+        return complete
 
     def _pick(self, pick):
         jobs = [job for job in self.server.jobs.values() if job.state != "C"]
@@ -179,10 +182,13 @@ class Cluster(RuleBasedStateMachine):
                 if job.id in self.server.jobs:
                     self.server.remove(job)
         if self.server.up:
-            job = self.lab.submit(user, JOBS[kind].format(node=node), "sleep 1500")
-            if kind == "orphan":
-                self.lab.cluster.lose_members(job)
-            self.lab.clock.sleep(10)
+            self._submit(kind, user, node)
+
+    def _submit(self, kind, user, node):
+        job = self.lab.submit(user, JOBS[kind].format(node=node), "sleep 1500")
+        if kind == "orphan":
+            self.lab.cluster.lose_members(job)
+        self.lab.clock.sleep(10)
 
     def node_changes(self, node, what):
         state = self.server.nodes[node]
@@ -206,13 +212,11 @@ class Cluster(RuleBasedStateMachine):
         self.lab.clock.sleep(5)
         self.time_passes(minutes)
         getattr(self.lab, f"start_{what}")()
-        self.referee.lose_sight()
         if what == "server":  # which moves the mtime that shows a hold to be torquewatch's own
             self.referee.disturbed |= self.referee.own_holds
 
     def clock_steps(self, seconds):
-        self.server.wall_offset += seconds
-        self.referee.lose_sight()
+        self.referee.step_the_clock(seconds)
 
     def a_command_will_go_wrong(self, mishap, after=0, at_change=True):
         self.mishaps.expect(mishap, after, at_change)
@@ -278,13 +282,27 @@ class Cluster(RuleBasedStateMachine):
         self.mishaps.next, self.watcher.before_repair = None, lambda: None
         self.mishaps.let_late_commands_land(all_of_them=True)
         self.file_comes_and_goes(there=True)
+        self._recover()
+        # Whatever the run has left in the journal, new faults must be repaired too.
+        for kind in ("plain", "once", "orphan"):
+            self._submit(kind, "bob", "node01")
+        self.file_comes_and_goes(there=False)
+        self._submit("stage-in", "bob", "node02")
+        self.node_changes("node01", "crash")
+        self.file_comes_and_goes(there=True)
+        self._recover(polls_before_nodes_return=4)
+
+    def _recover(self, polls_before_nodes_return=0):
         # A third dead node would count as many.
         dead = [name for name, node in self.server.nodes.items() if not node.powered][:2]
         for node in NODES:
-            self.node_changes(node, "mend")
-            if node in dead:
-                self.server.nodes[node].powered = False
+            self.server.nodes[node].offline = False
+            if node not in dead:
+                self.node_changes(node, "mend")
         self._poll_until_none(lambda: owed_repairs(self.referee))
+        for _ in range(polls_before_nodes_return):  # in which defers turn into a batch hold
+            self.lab.clock.sleep(_SETTLING_POLL)
+            self._poll()
         for node in dead:
             self.node_changes(node, "mend")
         self._poll_until_none(lambda: owed_repairs(self.referee) or self._undecided())
@@ -294,8 +312,8 @@ class Cluster(RuleBasedStateMachine):
         return [(d.finding.key, d.reason) for d in decisions if d.verdict == "wait" or d.will_act]
 
     def _poll_until_none(self, left):
-        for _ in range(_HOURS_TO_SETTLE * 45):
-            self.lab.clock.sleep(80)
+        for _ in range(_HOURS_TO_SETTLE * 3600 // _SETTLING_POLL):
+            self.lab.clock.sleep(_SETTLING_POLL)
             self._poll()
             if not left():
                 return

@@ -34,7 +34,8 @@ class Mishaps:
             raise Killed
         if is_change(argv):
             self.referee.judge(argv)
-        self.lab.server.wall_offset += CLOCK_STEPS.get(mishap, 0)
+        if mishap in CLOCK_STEPS:
+            self.referee.step_the_clock(CLOCK_STEPS[mishap])
         if mishap in LATE_BY and is_change(argv):
             self._late.append((self.referee.now + LATE_BY[mishap], argv))
         if mishap == "times out" or mishap in LATE_BY:
@@ -77,5 +78,4 @@ class Mishaps:
         last = argv if is_change(argv) else next(reversed(self.watcher.changes), None)
         if job := last and self.referee.job_of(last):
             self.referee.disturbed.add(job.id)
-        self.referee.lose_sight()
         return mishap

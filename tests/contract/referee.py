@@ -50,7 +50,12 @@ class Referee:
         ]
 
     def lose_sight(self):
-        self.unwatched.update(self.server.jobs)
+        standing = self.lab.cluster.scheduler.standing
+        self.unwatched |= {job.id for job in self.server.jobs.values() if standing(job).defers}
+
+    def step_the_clock(self, seconds):
+        self.server.wall_offset += seconds
+        self.unwatched.update(self.server.jobs)  # their age no longer shows how many defers fit
 
     def judge(self, argv):
         Referee.changes += 1
