@@ -151,7 +151,9 @@ class Soak:
         """Nobody else sets an operator's hold here, so each must be in the daemon's sight."""
 
         def held():
-            return set(self.lab.run("root", "qselect", "-h", "o").stdout.decode().split())
+            # A job that was deleted keeps its holds for as long as it is listed.
+            listing = self.lab.run("root", "qselect", "-h", "o", "-s", "QHWRE")
+            return set(listing.stdout.decode().split())
 
         if before := held():
             with suppress(ReadError):  # the server is down

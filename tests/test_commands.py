@@ -133,10 +133,10 @@ def test_a_person_can_vouch_for_a_hold_that_nobody_saw_being_set(live, armed):
     assert live.job(job).state == "R"
 
 
-def test_a_person_can_lift_a_hold_that_a_server_restart_put_in_doubt(live, armed):
+def test_a_person_can_lift_a_hold_that_a_change_put_in_doubt(live, armed):
     job = failed_stage_in(live)
     armed.watch(600)
-    live.start_server()
+    live.must("alice", f"qalter -N renamed {job}")
     armed.watch(60)
     run(armed, "repair", stdin="y\ny\n")
     assert live.job(job).holds == ""

@@ -212,8 +212,6 @@ class Cluster(RuleBasedStateMachine):
         self.lab.clock.sleep(5)
         self.time_passes(minutes)
         getattr(self.lab, f"start_{what}")()
-        if what == "server":  # which moves the mtime that shows a hold to be torquewatch's own
-            self.referee.disturbed |= self.referee.own_holds
 
     def clock_steps(self, seconds):
         self.referee.step_the_clock(seconds)

@@ -63,17 +63,6 @@ def test_the_server_goes_between_a_hold_and_its_comment(sim, watch, failure):
     assert watcher.changes_to(job)[:4] == ["qhold -h o", "comment", "comment", "qrls -h o"]
 
 
-def test_after_a_server_restart_a_hold_is_told_and_not_lifted(sim, watch):
-    job = failed_stage_in(sim)
-    watcher = watch(sim)
-    watcher.watch(600)
-    sim.start_server()
-    watcher.watch(HOUR)
-    assert watcher.verdict(job) == ("stage-in-failed", "tell")
-    assert f"qrls -h o {job}" in watcher.decision(job).reason
-    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
-
-
 def test_the_scheduler_goes_during_a_release(watch):
     lab = SimulatedLab(scheduler="moab")
     job = batch_held(lab)

@@ -54,6 +54,17 @@ def test_it_backs_off_when_a_person_lifts_its_hold(sim, watch):
     assert watcher.changes_to(job) == ["qhold -h o", "comment"]
 
 
+def test_a_hold_that_someone_touched_is_told_and_not_lifted(sim, watch):
+    job = failed_stage_in(sim)
+    watcher = watch(sim)
+    watcher.watch(600)
+    sim.must("alice", f"qalter -N renamed {job}")
+    watcher.watch(HOUR)
+    assert watcher.verdict(job) == ("stage-in-failed", "tell")
+    assert f"qrls -h o {job}" in watcher.decision(job).reason
+    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+
+
 def test_an_id_used_again_inherits_nothing(sim, watch):
     job = failed_stage_in(sim)
     watcher = watch(sim)
@@ -168,7 +179,7 @@ def test_vouching_for_a_hold_ends_when_the_job_changes(sim, watch):
     job = failed_stage_in(sim)
     watcher = watch(sim)
     watcher.watch(600)
-    sim.start_server()
+    sim.must("alice", f"qalter -N renamed {job}")
     watcher.watch(60)
     answers = vouched(watcher)
     sim.must("root", f"qalter -W comment=mine {job}")

@@ -31,6 +31,17 @@ def test_it_is_held_retried_twice_and_handed_over(lab, watch, missing_file):
     assert lab.job(broken).holds == ""
 
 
+def test_its_hold_outlives_a_server_restart(lab, watch, missing_file):
+    job = stage_in(lab, "alice", missing_file)
+    watcher = watch(lab)
+    watcher.until(lambda: lab.job(job).holds == "o")
+    lab.stop_server()
+    watcher.poll()
+    lab.start_server()
+    watcher.until(lambda: "qrls -h o" in watcher.changes_to(job))
+    assert not watcher.happened("left", job)
+
+
 def test_it_runs_once_the_file_is_back(lab, watch, missing_file):
     job = stage_in(lab, "alice", missing_file)
     watcher = watch(lab)

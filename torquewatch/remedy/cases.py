@@ -102,7 +102,7 @@ def review_hold(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
     assert case.hold
     if case.hold.kind in job.holds:
         if case.phase == "held" and not case.hold.stands_on(job):
-            why = "it was changed, or pbs_server restarted, after torquewatch held it"
+            why = "someone changed it after torquewatch held it"
             yield from leave(scene, case, why)
     elif case.phase == "handed-over":
         scene.memory.cases[case.job] = replace(case, phase="idle", hold=None)

@@ -237,12 +237,13 @@ class SimServer:
                     self.evaluate(other)
 
     def restart(self) -> None:
-        """It forgets what nodes reported, and touches every job."""
+        """It forgets what nodes reported, and why a job waits. It moves no mtime."""
         self.up = True
         for node in self.nodes.values():
             node.rectime, node.down, node.reported = None, True, self.monotonic
         for job in list(self.jobs.values()):
-            job.mtime = self.now
+            if job.substate == 37:
+                job.substate = 30
             if (
                 is_parent(job.id)
                 and not self.old

@@ -18,7 +18,7 @@ from torquewatch.torque.records import JOB_ATTRIBUTES, make_job
 _WORKER = str(Path(__file__).with_name("pbs_worker.py"))
 # -P keeps this folder's xml.py from shadowing the standard library's.
 _FLAGS = "-EP" if sys.flags.ignore_environment else "-P"
-_MOST_CHANGES = 10_000  # past this, as after a server restart, a new index is cheaper
+_MOST_CHANGES = 10_000  # past this, a new index is cheaper
 _OVERLAP = 2  # seconds, since mtime is whole seconds
 
 # The server works Walltime.Remaining out whenever start_time is asked for.
