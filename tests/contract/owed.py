@@ -33,6 +33,8 @@ def _owed(referee, job):
     if job.state == "R" and off & job.slots.keys() and not job.fault_tolerant:
         if server.old and job.slots.keys() - off:
             return None
-        return "requeue" if job.rerunnable else None if referee.dependants(job) else "purge"
+        # A dependant that has left may still be noted on the job, and that is reason to tell.
+        awaited = job.before or referee.dependants(job)
+        return "requeue" if job.rerunnable else None if awaited else "purge"
     held = job.state == "Q" and referee.lab.cluster.scheduler.standing(job).batch
     return "release" if held and not off and job.id not in referee.unwatched else None
