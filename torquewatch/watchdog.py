@@ -148,7 +148,7 @@ class Watchdog:
         return events
 
     def _watch(self, memory: Memory) -> Poll:
-        if not _is_watched(memory):
+        if not memory.is_watched:
             break_observation(memory)
         memory.observing = True
         assessment = self.assess(memory)
@@ -205,10 +205,6 @@ class Watchdog:
             yield
 
 
-def _is_watched(memory: Memory) -> bool:
-    return memory.last_poll.by_daemon and memory.timeline.steady <= memory.last_poll.next_by
-
-
 def _as_a_visitor(memory: Memory) -> Memory:
-    memory.observing = _is_watched(memory)
+    memory.observing = memory.is_watched
     return memory

@@ -148,7 +148,7 @@ def _change(config: Path | None, subject: str, change: Callable[["Memory"], str]
         text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
         journal.save(memory, [Event(clock.wall(), "control", "", subject, text)])
     click.echo(printable(done or "There was nothing to end."))
-    if memory.timeline.steady > memory.last_poll.next_by:
+    if not memory.is_watched:
         click.echo(
             f"No daemon is polling with {journal.path}. If one runs with another config, this has "
             "not reached it: name that config with --config.",

@@ -26,7 +26,7 @@ def status(config: Path | None, output: str) -> None:
         memory.last_poll,
         Allowance(settings, memory.spent),
     )
-    polling = bool(last.at) and now <= last.next_by
+    polling = memory.is_watched
     allowed = list(last.allow if polling else settings.allow)
     stopped = sorted(name for name, state in memory.rules.items() if state.stopped)
     holding = sorted(case.job for case in memory.cases.values() if case.phase == "held")

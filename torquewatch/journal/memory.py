@@ -183,5 +183,10 @@ class Memory:
     spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # in the last hour
     observing: bool = False  # polls follow each other, so sightings can age
 
+    @property
+    def is_watched(self) -> bool:
+        """A daemon has polled, and its next poll is not overdue."""
+        return self.last_poll.by_daemon and self.timeline.steady <= self.last_poll.next_by
+
     def steady(self, wall: float) -> float:
         return wall + self.timeline.offset

@@ -25,7 +25,7 @@ Verdict = Literal["repair", "wait", "tell"]
 VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
 
 _SKIPS_TO_TELL = 3
-_LOOK_AGAIN_AFTER = 3600
+_TRY_AGAIN_AFTER = 3600
 
 
 @dataclass(frozen=True)
@@ -229,7 +229,7 @@ class Planner:
         seen = self._scene.memory.sightings.get(situation.finding.key)
         if not seen or seen.skips < _SKIPS_TO_TELL or situation.vouched:
             return None
-        if self._scene.steady - seen.skipped_at > _LOOK_AGAIN_AFTER:
+        if self._scene.steady - seen.skipped_at > _TRY_AGAIN_AFTER:
             return None
         return tell(f"its repair was called off {seen.skips} times in a row: {seen.skipped_for}")
 
