@@ -139,6 +139,7 @@ def test_kill_9_at_every_step(name, tmp_path):
         done = climb.changes()
         where = poll, moment, done
         assert Counter(done) - usual <= MAY_ADD.get(name, Counter()), where
+        assert len(done) <= usual.total() + 1, where
 
         kinds = Counter(event.kind for event in story)
         assert story[: len(before)] == before, where
