@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 import uuid
 from dataclasses import dataclass, replace
 
@@ -13,15 +14,42 @@ from torquewatch.simulator.cluster import CONFIRM_OFF
 _NOT_FOUND = 127
 
 
+class LabClock(Clock):
+    """The head node's clock, which may run a whole number of times too fast."""
+
+    def __init__(self, read):
+        first = self._sample(read)
+        time.sleep(2)
+        self._here, self._there = self._sample(read)
+        self.speed = round((self._there - first[1]) / (self._here - first[0]))
+
+    @staticmethod
+    def _sample(read):
+        """The quickest of a few readings, since a slow one is off by its delay."""
+        readings = [(time.monotonic(), read(), time.monotonic()) for _ in range(5)]
+        _, there, here = min(readings, key=lambda reading: reading[2] - reading[0])
+        return here, there
+
+    def wall(self):
+        return self._there + self.monotonic()
+
+    def monotonic(self):
+        return (time.monotonic() - self._here) * self.speed
+
+    def sleep(self, seconds):
+        time.sleep(seconds / self.speed)
+
+
 class RealLab(Lab):
     def __init__(self, control):
-        self.clock = Clock()
         self.control_program, self._system = control, SystemRunner()
         self.folder = f"/tmp/torquewatch-lab-{uuid.uuid4().hex[:8]}"
         self.control("up")
+        self.clock = LabClock(lambda: float(self.must("root", "date +%s.%N")))
         self.version = re.search(r"pbs_version = (\S+)", self.must("root", "qstat -B -f"))[1]
         self.scheduler = "maui" if self.run("root", "showq", "--version").ok else "none"
-        self.torque_home = self.shell("head", "pgrep -a pbs_server").split(" -d ")[1].split()[0]
+        self.home_inside = self.shell("head", "pgrep -a pbs_server").split(" -d ")[1].split()[0]
+        self.torque_home = self.control("home").strip()  # as this machine sees it
         self.shell("head", f"mkdir -m 1777 {self.folder}")
         self.wait_until(lambda: all(node.usable and node.rectime for node in self.nodes().values()))
         self.clock.sleep(6)  # until the scheduler has seen them too
@@ -33,6 +61,7 @@ class RealLab(Lab):
     def control(self, *words):
         result = self._system.run([self.control_program, *words], 120)
         assert result.ok, result.problem
+        return result.text()
 
     def _on(self, host, user, argv, stdin=b"", timeout=60):
         result = self._system.run([self.control_program, "on", host, user, *argv], timeout, stdin)
@@ -89,7 +118,7 @@ class RealLab(Lab):
         self.shell("head", f"echo data > {shlex.quote(path)}")
 
     def _mom_file(self, node, name, text):
-        path = f"{self.torque_home}/mom_priv/{name}"
+        path = f"{self.home_inside}/mom_priv/{name}"
         self.shell(node, f"echo {shlex.quote(text)} >> {path}; chmod 755 {path}")
         return path
 
@@ -122,7 +151,7 @@ class RealLab(Lab):
     def lose_members(self, parent):
         self.wait_until(lambda: self.must("root", f"qstat -t {shlex.quote(parent)}"))
         self.stop_server()
-        self.shell("head", f"rm {self.torque_home}/server_priv/jobs/{parent.partition('[')[0]}-*")
+        self.shell("head", f"rm {self.home_inside}/server_priv/jobs/{parent.partition('[')[0]}-*")
         self.start_server()
 
     def runs_of(self, job_id):

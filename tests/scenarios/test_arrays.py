@@ -25,7 +25,7 @@ def test_an_orphan_that_the_server_keeps_goes_to_a_person(lab, watch):
     if isinstance(lab, RealLab):
         lab.run("root", "qterm", "-t", "quick")  # on 2.5 it ends with SIGPIPE
         lab.clock.sleep(5)
-        lab.shell("head", f"cd {lab.torque_home}/server_priv && mv {' '.join(files)} {lab.folder}")
+        lab.shell("head", f"cd {lab.home_inside}/server_priv && mv {' '.join(files)} {lab.folder}")
         lab.start_server()
         watcher.until(lambda: watcher.happened("cleared", orphan))
         assert lab.job(orphan) is None

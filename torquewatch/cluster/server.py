@@ -27,6 +27,8 @@ class Queue(Struct, frozen=True):
     enabled: bool = True
     started: bool = True
     destinations: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()  # acl_hosts, to which Maui and Moab keep its jobs
+    checks_hosts: bool = False  # acl_host_enable
     state_counts: Mapping[str, int] = {}  # the server's own tally, which can drift
     limits: Limits = Limits()
 

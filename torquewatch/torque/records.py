@@ -136,6 +136,8 @@ def make_queue(name: str, attributes: Attributes) -> Queue:
         enabled=attributes.get("enabled") in _TRUE,
         started=attributes.get("started") in _TRUE,
         destinations=_words(attributes.get("route_destinations", "")),
+        hosts=_words(attributes.get("acl_hosts", "")),
+        checks_hosts=attributes.get("acl_host_enable") in _TRUE,
         state_counts={
             s: int(n) for s, n in _STATE_COUNT.findall(attributes.get("state_count", ""))
         },
