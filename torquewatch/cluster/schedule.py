@@ -88,3 +88,4 @@ class Schedule(Struct, frozen=True):
     jobs: Mapping[str, ScheduledJob]  # by TORQUE's short id
     paused: bool = False
     at_capacity: bool = False  # its job table may be full, so absence means nothing
+    incomplete: str = ""  # why jobs may be missing from the list, so that absence proves nothing
