@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from torquewatch.cluster.demand import Demand, demand_of
 from torquewatch.cluster.job import Resources
 from torquewatch.cluster.node import Node
-from torquewatch.cluster.request import Chunk, Request, parse_request
+from torquewatch.cluster.request import Chunk, Request, parse_nodes, parse_request
 from torquewatch.cluster.schedule import Policy
 from torquewatch.cluster.units import size_text
 from torquewatch.text import clip, counted, listed
@@ -32,6 +32,13 @@ class Fit(Struct, frozen=True):
 
 
 YES = Fit("yes")
+
+
+class Binding(Struct, frozen=True):
+    """What keeps a job to some of the nodes, apart from its own request."""
+
+    hosts: tuple[str, ...] = ()  # it may use only these, if there are any
+    specs: tuple[str, ...] = ()  # and only nodes that each of these `neednodes` values matches
 
 
 class _Kind(Struct, frozen=True):
@@ -72,18 +79,41 @@ class Capacity:
         self._nodes = nodes
         self._policy = policy
         self._all = _Pool(nodes.values())
-        self._usable = _Pool(node for node in nodes.values() if node.usable or node.asleep)
+        self._usable = _Pool(
+            node for node in nodes.values() if node.usable or (node.asleep and not node.drained)
+        )
         self._free = _Pool(nodes.values(), free_only=True)
         self._features = frozenset().union(*(kind.features for kind in self._all.kinds))
         self._aliases = {name.lower().partition(".")[0]: name for name in nodes}
         self._aliases |= {name.lower(): name for name in nodes}
         self._verdicts: dict[Resources, Fit] = {}
+        self._parts: dict[Binding, Capacity] = {}
 
     def host_named(self, name: str) -> str | None:
+        """The node that a name in a request means, unless it is a feature's."""
+        return None if name.lower() in self._features else self._node_named(name)
+
+    def _node_named(self, name: str) -> str | None:
         name = name.lower()
-        if name in self._features:
-            return None
         return self._aliases.get(name) or self._aliases.get(name.partition(".")[0])
+
+    def within(self, binding: Binding) -> "Capacity":
+        """The part of the cluster that a job with this binding may use."""
+        if (part := self._parts.get(binding)) is None:
+            names = set(self._nodes)
+            if binding.hosts:
+                names &= set(map(self._node_named, binding.hosts))
+            for spec in binding.specs:
+                names &= set().union(*map(self._matching, parse_nodes(spec) or (Chunk(),)))
+            nodes = {name: node for name, node in self._nodes.items() if name in names}
+            part = self._parts[binding] = Capacity(nodes, self._policy)
+        return part
+
+    def _matching(self, chunk: Chunk) -> set[str]:
+        hosts = {host for name in chunk.names if (host := self.host_named(name))}
+        needed = {name.lower() for name in chunk.names if not self.host_named(name)}
+        kinds = self._all.hosts
+        return {name for name in hosts or kinds if needed <= kinds[name].features}
 
     def fit(self, resources: Resources) -> Fit:
         if (verdict := self._verdicts.get(resources)) is None:

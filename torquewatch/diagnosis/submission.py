@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from torquewatch.cluster.admission import broken_limit, destinations, with_defaults
+from torquewatch.cluster.binding import bindings, fit_within
 from torquewatch.cluster.fit import Capacity, Fit
 from torquewatch.cluster.job import Resources
 from torquewatch.cluster.request import parse_request
@@ -41,7 +42,7 @@ def _in_queue(snapshot: Snapshot, capacity: Capacity, resources: Resources, queu
     if refusal := broken_limit(resources, queue, snapshot.server):
         return refusal
     completed = with_defaults(resources, queue, snapshot.server)
-    fit = capacity.fit(completed)
+    fit = fit_within(capacity, completed, bindings(queue, snapshot.policy))
     if parse_request(completed).not_understood:
         return fit
     fit = _refused_by_qsub(snapshot, resources, queue) or fit

@@ -32,6 +32,7 @@ class SimScheduler:
         self.defer_time = 60
         self.defer_count = 2
         self.settings: dict[str, str] = {"USEJOBREGEX": "FALSE"} if kind == "moab" else {}
+        self.showq_room = 3860  # Maui: the jobs that fit the 256 kB of its reply
         self._standings: dict[tuple[str, int], Standing] = {}
 
     def jobs(self) -> list[SimJob]:
@@ -92,15 +93,17 @@ class SimScheduler:
         """Cores by node, out of those that are `free`, `due` to be free, or `all`."""
         room = {}
         for node in reversed(self.server.nodes.values()):
-            if not node.down and not node.offline:
+            if not node.down and not node.offline and self._serves(node.name, job.queue):
                 busy = (
                     slots
                     for i, slots in node.slots.items()
                     if cores == "free" or not self._overruns(i)
                 )
                 room[node.name] = node.cores - (0 if cores == "all" else sum(map(len, busy)))
-        # Maui ignores neednodes. The simulated Moab heeds it, as is reported of old versions.
-        chunks = (self.kind == "moab" and parse_nodes(job.neednodes or "")) or job.request.chunks
+        # Maui heeds the hosts in neednodes. So does Moab, as is reported of old versions.
+        needed = parse_nodes(job.neednodes or "") or ()
+        names_host = any(name in self.server.nodes for chunk in needed for name in chunk.names)
+        chunks = needed if names_host else job.request.chunks
         placed: dict[str, int] = {}
         for chunk in chunks or (Chunk(),):
             for _ in range(chunk.count):
@@ -110,6 +113,12 @@ class SimScheduler:
                 room[name] -= chunk.ppn
                 placed[name] = placed.get(name, 0) + chunk.ppn
         return placed
+
+    def _serves(self, node: str, queue_name: str) -> bool:
+        queue = self.server.queues[queue_name]
+        if "acl_hosts" not in queue or queue.get("acl_host_enable") == "True":
+            return True
+        return node in queue["acl_hosts"].split(",")
 
     def _defer(self, standing: Standing, reason: str, text: str) -> None:
         standing.deferred_until = self.server.monotonic + self.defer_time

@@ -1,16 +1,24 @@
 """Facts about what a job asks for."""
 
 from torquewatch.cluster.admission import refusal_by_queues
+from torquewatch.cluster.binding import bindings, fit_within, names_in
 from torquewatch.cluster.fit import Fit
 from torquewatch.cluster.job import Job
-from torquewatch.cluster.request import parse_nodes, parse_request
+from torquewatch.cluster.request import parse_request
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.scene import Scene
 
 
+def _on_nodes(scene: Scene, job: Job) -> Fit:
+    snapshot = scene.snapshot
+    own = job.neednodes if job.neednodes != job.resource("nodes") else None
+    bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy, own)
+    return fit_within(scene.capacity, job.resources, bound_by)
+
+
 def judge(scene: Scene, job: Job) -> Fit:
     snapshot = scene.snapshot
-    on_nodes = scene.capacity.fit(job.resources)
+    on_nodes = _on_nodes(scene, job)
     queue = snapshot.queues.get(job.queue)
     if queue is None or on_nodes.verdict == "unknown":
         return on_nodes
@@ -64,16 +72,22 @@ def largest_request(scene: Scene, job: Job) -> str:
 @fact("job", "list", needs="nodes")
 def awaited_nodes(scene: Scene, job: Job) -> tuple[str, ...]:
     """The down or drained nodes that its owner asked for, or without which it cannot run."""
-    named = map(scene.capacity.host_named, sorted(parse_request(job.resources).names))
+    names = parse_request(job.resources).names.union(names_in(job.neednodes))
+    named = dict.fromkeys(map(scene.capacity.host_named, sorted(names)))
     away = tuple(name for name in named if name and not scene.snapshot.nodes[name].usable)
-    return away or scene.capacity.fit(job.resources).down_nodes
+    return away or _on_nodes(scene, job).down_nodes
 
 
 @fact("job", "list", needs="nodes")
 def tied_to(scene: Scene, job: Job) -> tuple[str, ...]:
     """Down nodes that `neednodes` names and the owner did not ask for. Managers see these."""
-    host_named = scene.capacity.host_named
-    asked = set(map(host_named, parse_request(job.resources).names))
-    chunks = parse_nodes(job.neednodes or "1") or ()
-    needed = dict.fromkeys(host_named(name) for chunk in chunks for name in chunk.names)
-    return tuple(n for n in needed if n and n not in asked and scene.snapshot.nodes[n].down)
+    snapshot, host_named = scene.snapshot, scene.capacity.host_named
+    if (queue := snapshot.queues.get(job.queue)) is None:
+        return ()  # the value may be its queue's
+    defaults = (
+        limits.default.get("neednodes") for limits in (queue.limits, snapshot.server.limits)
+    )
+    meant = parse_request(job.resources).names.union(*map(names_in, defaults))
+    asked = set(map(host_named, meant))
+    needed = dict.fromkeys(map(host_named, names_in(job.neednodes)))
+    return tuple(n for n in needed if n and n not in asked and snapshot.nodes[n].down)
