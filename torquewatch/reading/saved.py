@@ -6,6 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from torquewatch.cluster.ids import is_job_id, is_member, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
@@ -135,21 +137,36 @@ class _Folder:
         def from_xml(text: str) -> Schedule:
             return moab.make_schedule(moab.parse_jobs(text), showq.says_paused(status))
 
+        def from_showq_xml(text: str) -> Schedule:
+            return replace(from_xml(text), incomplete=showq.why_xml_incomplete(text))
+
         def from_text(text: str) -> Schedule:
             jobs = showq.parse_showq(text)
+            incomplete = showq.why_incomplete(text, len(jobs))
             if kind == "moab":
-                return moab.make_schedule(jobs, showq.says_paused(status + text))
+                schedule = moab.make_schedule(jobs, showq.says_paused(status + text))
+                return replace(schedule, incomplete=incomplete)
+            if incomplete:
+                jobs, incomplete = maui.with_holds(jobs, incomplete, self._showhold)
             for name, job in jobs.items():
                 if job.scheduler_holds and is_job_id(name):
                     details = self._optional(f"checkjob-v/{name}")
                     jobs[name] = maui.with_checkjob(job, details, now) if details else job
-            return maui.make_schedule(jobs)
+            return maui.make_schedule(jobs, incomplete)
 
-        parsers = {"mjobctl-diag": from_xml, "showq--xml": from_xml, "showq": from_text}
+        parsers = {"mjobctl-diag": from_xml, "showq--xml": from_showq_xml, "showq": from_text}
         schedule = self._source("scheduler", Schedule({}), parsers)
         self._gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
+        if schedule.incomplete:
+            self._gaps.unknown["scheduler-list"] = schedule.incomplete
+            schedule = replace(schedule, at_capacity=True)
         settings = self._optional("showconfig-v") or self._optional("showconfig")
         return showq.parse_policy(kind, settings), schedule
+
+    def _showhold(self) -> str:
+        if not self._first(("showhold",)):
+            raise ReadError("no showhold.out")
+        return self._text(file_name("showhold"))
 
     def _source(self, source: str, otherwise: T, parsers: Mapping[str, Callable[[str], T]]) -> T:
         name = self._first(tuple(parsers))

@@ -1,20 +1,35 @@
 """Maui: showq for every job, and checkjob for a bounded number of the held ones."""
 
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id
 from torquewatch.cluster.schedule import Schedule, ScheduledJob
 from torquewatch.cluster.units import parse_int
-from torquewatch.errors import CutOffError
+from torquewatch.errors import CutOffError, ReadError
 from torquewatch.process import Commands
-from torquewatch.scheduler.showq import parse_showq
+from torquewatch.scheduler.showq import HOLD_OF_STATE, parse_showq, why_incomplete
 from torquewatch.text import clip
+from torquewatch.torque.fulltext import parse_server
 
 CHECKJOBS_PER_POLL = 40
 _JOB_TABLE = 4000  # Maui is built with room for 4,096 jobs, and ignores any more
+# Maui writes showhold's lines into 256 kB without checking that they fit. Where it was built
+# with a larger job table, too many holds would crash it.
+_MOST_FOR_SHOWHOLD = 10_000
 
+# In the order in which showq prefers them.
+_STATE_OF_HOLD = {
+    "Batch": "BatchHold",
+    "System": "SystemHold",
+    "User": "UserHold",
+    "Defer": "Deferred",
+}
+
+_NO_SUCH_JOB = re.compile(rb"\s*(?:ERROR:.*\s*)?ERROR: +cannot locate job")
+_STATE = re.compile(r"^State: +([A-Za-z]+)", re.MULTILINE)
 _HOLDS = re.compile(r"^Holds: +([A-Za-z ]*?) *(?:\(hold reason: +(\w+)\))? *$", re.MULTILINE)
 _DETAIL = re.compile(r"^(?:job is deferred\.  Reason: +\w+ +\(|Messages: +)(.*)", re.MULTILINE)
 _START_COUNT = re.compile(r"^Bypass: \d+ +StartCount: (\d+)", re.MULTILINE)
@@ -42,13 +57,49 @@ def with_checkjob(job: ScheduledJob, text: str, now: float) -> ScheduledJob:
     )
 
 
-def make_schedule(jobs: dict[str, ScheduledJob]) -> Schedule:
-    return Schedule(jobs, at_capacity=len(jobs) >= _JOB_TABLE)
+def parse_showhold(text: str) -> dict[str, ScheduledJob]:
+    """Every job with a hold of Maui's, as showq would have listed it."""
+    lines = text.strip().splitlines()
+    if not lines or lines[0].split() != ["JOBNAME", "HOLDS"] or not text.endswith("\n"):
+        raise CutOffError("showhold printed only part of its output")
+    rows = (words for line in lines[1:] if (words := line.split()))
+    return {name: _blocked(name, holds, "Idle") for name, *holds in rows if is_job_id(name)}
+
+
+def _blocked(name: str, holds: list[str], otherwise: str) -> ScheduledJob:
+    state = next((state for hold, state in _STATE_OF_HOLD.items() if hold in holds), otherwise)
+    return ScheduledJob(name, state, "blocked", HOLD_OF_STATE.get(state, frozenset()))
+
+
+def _from_checkjob(name: str, text: str) -> ScheduledJob | None:
+    """The line that showq left out. None if the job's owner has forged a part of the text."""
+    state, holds = _STATE.search(text), _HOLDS.findall(text)
+    if state is None or len(holds) > 1:
+        return None
+    if state[1] in ("Starting", "Running", "Suspended"):
+        return ScheduledJob(name, state[1], "active")
+    return _blocked(name, holds[0][0].split() if holds else [], state[1])
+
+
+def make_schedule(jobs: dict[str, ScheduledJob], incomplete: str = "") -> Schedule:
+    full = len(jobs) >= _JOB_TABLE or bool(incomplete)
+    return Schedule(jobs, at_capacity=full, incomplete=incomplete)
+
+
+def with_holds(
+    jobs: dict[str, ScheduledJob], incomplete: str, showhold: Callable[[], str]
+) -> tuple[dict[str, ScheduledJob], str]:
+    """Adds the held jobs to a list that is cut off, and says what is still missing."""
+    try:
+        held = parse_showhold(showhold())
+    except ReadError as error:
+        return jobs, f"{incomplete}, so jobs that Maui holds may be missing ({error})"
+    return held | jobs, f"{incomplete}; showhold gave Maui's holds, but other jobs may be missing"
 
 
 def release_command(job: ScheduledJob) -> list[str]:
-    """releasehold anchors its argument, but reads it as a regular expression."""
-    return ["releasehold", "-b", re.escape(job.id)]
+    """The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on."""
+    return ["releasehold", "-b", f"^{re.escape(job.id)}$"]
 
 
 class Maui:
@@ -57,7 +108,7 @@ class Maui:
         self._examined: dict[str, ScheduledJob] = {}
 
     def read(self, now: float, only: str | None = None) -> Schedule:
-        jobs = parse_showq(self._commands.read("showq"))
+        jobs, incomplete = self._list(only)
         held = {name: job for name, job in jobs.items() if job.scheduler_holds and is_job_id(name)}
         known = self._examined
         moved_on = {
@@ -71,10 +122,39 @@ class Maui:
 
         due = sorted(held, key=urgency)[:CHECKJOBS_PER_POLL] if only is None else {only} & {*held}
         for name in due:
-            result = self._commands.run("checkjob", "-v", name)
-            if b"cannot locate job" in result.stderr + result.stdout[:200]:
+            if (text := self._checkjob(name)) is None:
                 del jobs[name]
                 self._examined.pop(name, None)
             else:
-                self._examined[name] = with_checkjob(held[name], result.text(), now)
-        return make_schedule(jobs | self._examined)
+                self._examined[name] = with_checkjob(held[name], text, now)
+        return make_schedule(jobs | self._examined, incomplete)
+
+    def _list(self, only: str | None) -> tuple[dict[str, ScheduledJob], str]:
+        """`showq -b` is no way round a cut-off list: it can defer jobs and drop reservations."""
+        listing = self._commands.read("showq")
+        jobs = parse_showq(listing)
+        if not (incomplete := why_incomplete(listing, len(jobs))):
+            return jobs, ""
+        jobs, incomplete = with_holds(jobs, incomplete, self._showhold)
+        if only and only not in jobs and is_job_id(only):
+            text = self._checkjob(only)
+            if text is not None and (job := _from_checkjob(only, text)):
+                jobs[only] = job
+        return jobs, incomplete
+
+    def _showhold(self) -> str:
+        total = parse_server(self._commands.read("qstat", "-B", "-f")).total_jobs
+        if total is None or total > _MOST_FOR_SHOWHOLD:
+            raise ReadError(f"showhold is safe only with up to {_MOST_FOR_SHOWHOLD:,} jobs")
+        return self._commands.read("showhold")
+
+    def _checkjob(self, name: str) -> str | None:
+        """None if Maui has no such job. Unlike releasehold, checkjob takes the id literally."""
+        result = self._commands.run("checkjob", "-v", name)
+        # Further into its output, the same words may be a job's account.
+        if b"cannot locate job" in result.stderr or _NO_SUCH_JOB.match(result.stdout):
+            return None
+        text = result.text()
+        if "\nPE: " not in text:
+            raise CutOffError(f"checkjob {name} printed only part of its output")
+        return text

@@ -5,6 +5,7 @@ import re
 from torquewatch.cluster.schedule import Policy, ScheduledJob, SchedulerKind
 from torquewatch.cluster.units import parse_clock, parse_int
 from torquewatch.errors import CutOffError
+from torquewatch.text import counted
 
 _SECTIONS = {"idle": "eligible"}
 _LINE = re.compile(
@@ -12,7 +13,10 @@ _LINE = re.compile(
     r"|(\S+?)[*+_/-]? +\S+ +([A-Za-z]+) +\d+ +(?:-?\d|INFINITY))",
     re.MULTILINE | re.IGNORECASE,
 )
-_TOTAL = re.compile(r"^Total jobs?: +\d+", re.MULTILINE | re.IGNORECASE)
+_HEADING = re.compile(r"^(active|idle|eligible|blocked) jobs-{3,}", re.MULTILINE | re.IGNORECASE)
+_TOTAL = re.compile(r"^Total jobs?: +(\d{1,12})", re.MULTILINE | re.IGNORECASE)
+_TRUNCATED = re.compile(r"^ *(?:NOTE|ALERT|WARNING):.*truncated", re.MULTILINE | re.IGNORECASE)
+_XML_SECTION = re.compile(r'<queue\b[^<>]*\boption="(\w+)"')
 _PAUSED = re.compile(r"^(?:NOTE|ALERT|WARNING):.*schedul.*(?:paused|stopped)", re.M | re.I)
 _SETTING = re.compile(r"^([A-Z]+)(?:\[0\])? +(\S+)", re.MULTILINE)
 
@@ -36,6 +40,26 @@ def parse_showq(text: str) -> dict[str, ScheduledJob]:
             holds = HOLD_OF_STATE.get(state, frozenset())
             jobs[job_id] = ScheduledJob(job_id, state, section, holds, priority=-len(jobs))
     return jobs
+
+
+def why_incomplete(text: str, parsed: int) -> str:
+    """Why jobs may be missing from this showq. Its total counts only the jobs that it shows."""
+    if _TRUNCATED.search(text):
+        return f"showq cut its list off after {counted(parsed, 'job')}"
+    total = _TOTAL.search(text)
+    if total and int(total[1]) > parsed:
+        return f"showq counts {counted(int(total[1]), 'job')}, but only {parsed:,} could be read"
+    return _missing_sections(_HEADING.findall(text))
+
+
+def why_xml_incomplete(text: str) -> str:
+    return _missing_sections(_XML_SECTION.findall(text))
+
+
+def _missing_sections(headings: list[str]) -> str:
+    found = {_SECTIONS.get(heading.lower(), heading.lower()) for heading in headings}
+    missing = [section for section in ("active", "eligible", "blocked") if section not in found]
+    return f"showq has no list of {' or '.join(missing)} jobs" if missing else ""
 
 
 def says_paused(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""The simulated showq, checkjob, showconfig, sethold, releasehold, mjobctl and mdiag."""
+"""The simulated commands of Maui and Moab."""
 
 import re
 import time
@@ -29,7 +29,9 @@ def _holds(scheduler: SimScheduler, job: SimJob) -> list[str]:
 
 def showq(scheduler: SimScheduler, words: list[str]) -> str:
     rows: dict[str, list[str]] = {section: [] for section in _SECTIONS}
-    jobs = scheduler.jobs()[:4096]
+    order = list(_SECTIONS)
+    known = sorted(scheduler.jobs()[:4096], key=lambda job: order.index(_state(scheduler, job)[1]))
+    jobs = known[: scheduler.showq_room] if scheduler.kind == "maui" else known
     for job in jobs:
         state, section = _state(scheduler, job)
         rows[section].append(
@@ -40,7 +42,14 @@ def showq(scheduler: SimScheduler, words: list[str]) -> str:
     tables = (
         f"{title:-<31}\n{columns}\n\n{''.join(rows[key])}\n" for key, title in _SECTIONS.items()
     )
-    return f"{''.join(tables)}Total Jobs: {len(jobs)}   Active Jobs: {len(rows['active'])}\n"
+    total = f"Total Jobs: {len(jobs)}   Active Jobs: {len(rows['active'])}\n"
+    return "".join(tables) + total + "\nNOTE:  output truncated\n" * (len(jobs) < len(known))
+
+
+def showhold(scheduler: SimScheduler, words: list[str]) -> str:
+    holds = ((short_id(job.id), _holds(scheduler, job)) for job in scheduler.jobs()[:4096])
+    rows = (f"{name:>16} {' '.join(kinds):>27}\n" for name, kinds in holds if kinds)
+    return f"{'JOBNAME':>16} {'HOLDS':>10}\n\n{''.join(rows)}"
 
 
 def checkjob(scheduler: SimScheduler, words: list[str]) -> str:
@@ -50,7 +59,7 @@ def checkjob(scheduler: SimScheduler, words: list[str]) -> str:
     standing, holds = scheduler.standing(job), _holds(scheduler, job)
     said = standing.messages[-1].text if standing.messages else ""
     reason = f"(hold reason:  {standing.reason})" if standing.reason else ""
-    state = "Running" if job.state == "R" else "Idle"
+    state = {"R": "Running", "E": "Running", "Q": "Idle"}.get(job.state, "Hold")
     account = job.account and f"account:{job.account}  "
     lines = [
         f"\n\nchecking job {short_id(job.id)} (RM job '{job.id}')\n",
@@ -73,14 +82,23 @@ def showconfig(scheduler: SimScheduler, words: list[str]) -> str:
         "DEFERCOUNT": scheduler.defer_count,
         **scheduler.settings,
     }
+    if scheduler.kind == "maui":
+        settings.pop("USEJOBREGEX", None)
     return "".join(f"{name:<31} {value}\n" for name, value in settings.items())
 
 
+def changeparam(scheduler: SimScheduler, words: list[str]) -> str:
+    scheduler.settings[words[0]] = " ".join(words[1:])
+    return "\nparameters modified\n"
+
+
 def _matching(scheduler: SimScheduler, expression: str) -> list[SimJob]:
-    """Maui anchors its pattern. For Moab this takes the worst reading of its manual."""
+    """For Moab this takes the worst reading of its manual."""
     jobs = {short_id(job.id): job for job in scheduler.jobs()}
     if scheduler.kind == "maui":
-        return [job for name, job in jobs.items() if re.fullmatch(expression, name)]
+        anchored = scheduler.settings.get("USEJOBREGEX") != "TRUE"
+        matches = re.fullmatch if anchored else re.search
+        return [job for name, job in jobs.items() if matches(expression, name)]
     pattern = "[" in expression or scheduler.settings["USEJOBREGEX"] == "TRUE"
     return [
         job
