@@ -1,5 +1,6 @@
 """What scenarios do to a cluster. Subclasses supply the commands and the faults."""
 
+import re
 import shlex
 
 from torquewatch.torque.xml import parse_jobs, parse_nodes
@@ -40,6 +41,12 @@ class Lab:
 
     def nodes(self):
         return parse_nodes(self.must("root", "pbsnodes -x"))
+
+    def report_every(self, node, seconds):
+        """Sets $status_update_time. A site must then raise node_check_rate, and so does this."""
+        rate = int(re.search(r"node_check_rate = (\d+)", self.must("root", "qstat -B -f"))[1])
+        self.must("root", f"qmgr -c 'set server node_check_rate = {max(rate, 2 * seconds)}'")
+        self._report_every(node, seconds)
 
     def wait_until(self, condition, limit=300):
         deadline = self.clock.monotonic() + limit

@@ -133,6 +133,9 @@ class RealLab(Lab):
             node, f"$node_check_script {check}\n$node_check_interval 1\n$down_on_error 1"
         )
 
+    def _report_every(self, node, seconds):
+        self._configure_mom(node, f"$status_update_time {seconds}")
+
     def fail_prologue(self, node):
         self._mom_file(node, "prologue", "#!/bin/sh\nexit 3")
 

@@ -1,14 +1,22 @@
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
 from tests.lab.base import Lab
 from torquewatch.simulator.cluster import SimulatedCluster
 
 
 class SimulatedLab(Lab):
-    torque_home = "/nonexistent"
-
     def __init__(self, version="6.1.3", scheduler="maui", nodes=3):
         self.version, self.scheduler = version, scheduler
         cluster = self.cluster = self.clock = SimulatedCluster(version, scheduler, nodes)
         self.server = cluster.server
+        self.torque_home = tempfile.mkdtemp(prefix="torquewatch-simulated-")
+        weakref.finalize(self.server, shutil.rmtree, self.torque_home, ignore_errors=True)
+        self.server.log_folder = Path(self.torque_home, "server_logs")
+        self.server.log_folder.mkdir()
+        self.server.log_version()
         self.run, self.runner = cluster.run, cluster.runner
         self.crash, self.boot = cluster.crash, cluster.boot
         self.unplug, self.plug = cluster.unplug, cluster.plug
@@ -33,6 +41,9 @@ class SimulatedLab(Lab):
 
     def fail_health_check(self, node):
         self.server.nodes[node].fault = "ERROR scratch is full"
+
+    def _report_every(self, node, seconds):
+        self.server.nodes[node].report_every = seconds
 
     def fail_prologue(self, node):
         self.server.nodes[node].prologue_fails = True

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from torquewatch.clock import Clock
 from torquewatch.process import Result
-from torquewatch.simulator import changes, listings
+from torquewatch.simulator import alter, delete, holds, listings, qmgr, running, submit
 from torquewatch.simulator import scheduler_commands as scheduling
-from torquewatch.simulator.reply import Refusal
+from torquewatch.simulator.records import SimNode
+from torquewatch.simulator.reply import Hang, Refusal
 from torquewatch.simulator.scheduler import SimScheduler
 from torquewatch.simulator.server import SimServer
 
@@ -19,8 +20,8 @@ _START = 1_798_880_400
 _TORQUE: dict[str, Callable[[SimServer, str, list[str]], str]] = {
     command.__name__: command
     for command in (
-        listings.qselect, listings.qstat, listings.pbsnodes, changes.qhold, changes.qrls,
-        changes.qalter, changes.qrerun, changes.qdel, changes.qrun, changes.qmgr,
+        listings.qselect, listings.qstat, listings.pbsnodes, holds.qhold, holds.qrls,
+        alter.qalter, running.qrun, running.qsig, running.qrerun, delete.qdel, qmgr.qmgr,
     )
 }  # fmt: skip
 _SHARED = (scheduling.showq, scheduling.showconfig, scheduling.sethold, scheduling.releasehold)
@@ -57,7 +58,8 @@ class SimulatedCluster(Clock):
             self.server.monotonic += min(seconds, _TICK)
             seconds -= _TICK
             self.server.tick()
-            self.scheduler.iterate()
+            if not self.server.hung:
+                self.scheduler.iterate()
 
     def runner(self, user: str) -> "UserRunner":
         return UserRunner(self, user)
@@ -66,6 +68,9 @@ class SimulatedCluster(Clock):
         try:
             with self._lock:
                 output = self._answer(user, argv[0], list(argv[1:]), stdin)
+        except Hang:
+            self.server.hung = True
+            return Result(argv, -9, cut="timeout")
         except Refusal as refusal:
             said = (
                 text.encode(errors="surrogateescape") for text in (refusal.stdout, refusal.stderr)
@@ -80,35 +85,49 @@ class SimulatedCluster(Clock):
         return Result(argv, 0, output.encode(errors="surrogateescape"))
 
     def crash(self, node: str) -> None:
-        self.server.nodes[node].powered = False
-        self.server.nodes[node].processes.clear()
+        for board in self._boards(node):
+            board.powered = False
+            board.processes.clear()
 
     def boot(self, node: str) -> None:
-        self.server.nodes[node].powered = True
+        for board in self._boards(node):
+            board.powered = True
 
     def unplug(self, node: str) -> None:
-        self.server.nodes[node].plugged = False
+        for board in self._boards(node):
+            board.plugged = False
 
     def plug(self, node: str) -> None:
-        self.server.nodes[node].plugged = True
+        for board in self._boards(node):
+            board.plugged = True
+
+    def _boards(self, name: str) -> list[SimNode]:
+        """The node of that name, or every NUMA board of that host."""
+        return [node for node in self.server.nodes.values() if name in (node.name, node.host)]
 
     def lose_members(self, parent_id: str) -> None:
         """As when their files are lost in a crash of the server."""
         for member in self.server.members(self.server.jobs[parent_id]):
             del self.server.jobs[member.id]
+        self.server.jobs[parent_id].modified = False
 
     def _answer(self, user: str, command: str, words: list[str], stdin: str) -> str:
         server, scheduler = self.server, self.scheduler
         if command == CONFIRM_OFF:
-            if server.nodes[words[0]].powered:
+            boards = [node for node in server.nodes.values() if node.host == words[0]]
+            if not boards:
+                raise Refusal(1, f"Address lookup for {words[0]} failed")
+            if any(node.powered for node in boards):
                 raise Refusal(1, "Chassis Power is on")
             return "Chassis Power is off\n"
         if command in _TORQUE or command == "qsub":
             if not server.up:
                 refused = f"{command}: cannot connect to server head (errno=111) Connection refused"
                 raise Refusal(1 if command == "pbsnodes" else 111, refused)
+            if server.hung:
+                raise Hang
             return (
-                changes.qsub(server, user, words, stdin)
+                submit.qsub(server, user, words, stdin)
                 if command == "qsub"
                 else _TORQUE[command](server, user, words)
             )

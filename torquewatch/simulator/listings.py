@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from html import escape
 
-from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.ids import is_member, is_parent
 from torquewatch.cluster.units import clock_text
+from torquewatch.simulator import arrays
+from torquewatch.simulator.records import SimJob, SimNode
 from torquewatch.simulator.reply import Refusal, is_operator
-from torquewatch.simulator.server import SimJob, SimNode, SimServer
+from torquewatch.simulator.requests import unknown_job
+from torquewatch.simulator.server import SimServer
 
 _STATE_NAMES = ("Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Complete")
 _TABLE_HEAD = (
@@ -19,10 +22,6 @@ _TABLE_HEAD = (
 
 def _visible(server: SimServer, user: str) -> list[SimJob]:
     return [job for job in server.jobs.values() if is_operator(user) or job.owner == user]
-
-
-def unknown_job(server: SimServer, command: str, job_id: str) -> str:
-    return f"{command}: Unknown Job Id {'' if server.old else 'Error '}{short_id(job_id)}.head"
 
 
 def qselect(server: SimServer, user: str, words: list[str]) -> str:
@@ -52,7 +51,10 @@ def qstat(server: SimServer, user: str, words: list[str]) -> str:
 
     def whole_queue() -> list[SimJob]:
         hidden = is_parent if "-t" in options else is_member
-        return [job for job in _visible(server, user) if not hidden(job.id)]
+        jobs = [job for job in _visible(server, user) if not hidden(job.id)]
+        for parent in [job for job in jobs if job.array and is_parent(job.id)]:
+            arrays.show_progress(server, parent)
+        return jobs
 
     output, errors = [] if ids else [show(whole_queue())], []
     for job_id in ids:
@@ -129,7 +131,9 @@ def _cores(server: SimServer, cores: list[int]) -> list[str]:
 
 
 def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, object]:
-    used = int(server.monotonic - job.started) if job.state == "R" else None
+    used = int(server.monotonic - job.started) if job.state in "RS" and job.slots else None
+    holds = "".join(kind for kind in ("uos" if server.old else "uosl") if kind in job.holds)
+    shows_request = job.array and (server.old or is_parent(job.id))
     slots = (
         f"{name}/{part}" for name, cores in job.slots.items() for part in _cores(server, cores)
     )
@@ -147,7 +151,7 @@ def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, objec
         "depend": ",".join(f"{kind}:{other}{suffix}" for kind, other in job.after + job.before),
         "exec_host": "+".join(slots),
         "Execution_Time": job.execution_time,
-        "Hold_Types": "".join(kind for kind in "uos" if kind in job.holds) or "n",
+        "Hold_Types": holds or "n",
         "mtime": job.mtime,
         "qtime": job.ctime,
         "Rerunable": job.rerunnable,
@@ -157,13 +161,15 @@ def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, objec
         "Variable_List": f"PBS_O_QUEUE={job.queue},PBS_O_HOST=head{job.environment}",
         "euser": job.owner,
         "comment": job.comment,
-        "etime": None if job.state in "HW" else job.ctime,
+        "etime": job.etime,
         "exit_status": job.exit_status,
         "start_time": job.start_time,
         "Walltime": None if used is None else {"Remaining": job.walltime - used},
         "start_count": job.start_count or None,
         "fault_tolerant": job.fault_tolerant,
-        "comp_time": job.mtime if job.state == "C" else None,
+        "comp_time": job.comp_time,
+        "job_array_id": job.index,
+        "job_array_request": job.array.request if job.array and shows_request else None,
     }
 
 
@@ -171,20 +177,21 @@ def _node_attributes(server: SimServer, node: SimNode) -> dict[str, object]:
     flags = {"down": node.down, "offline": node.offline, "job-exclusive": not node.free_cores}
     slots = (f"{part}/{job}" for job, cores in node.slots.items() for part in _cores(server, cores))
     health = f"message={node.fault} ,state=down" if node.fault else "state=free"
+    system = f"opsys=linux,uname=Linux {node.host} 3.10.0 #1 SMP x86_64,physmem=24681188kb"
     return {
         "name": node.name,
         "state": ",".join(flag for flag, is_set in flags.items() if is_set) or "free",
+        "power_state": node.power_state if server.major >= 5 else None,
         "np": node.cores,
         "ntype": "cluster",
         "jobs": (", " if server.old else ",").join(slots),
-        "status": node.rectime
-        and f"opsys=linux,physmem=24681188kb,{health},rectime={node.rectime},jobs=",
+        "status": node.rectime and f"{system},{health},rectime={node.rectime},jobs=",
         "note": node.note or node.fault,
     }
 
 
 def _counts(jobs: Iterable[SimJob]) -> dict[str, object]:
-    states = Counter([job.state for job in jobs if "[]" not in job.id])
+    states = Counter([job.state.replace("S", "R") for job in jobs if "[]" not in job.id])
     tally = "".join(f"{name}:{states[name[0]]} " for name in _STATE_NAMES)
     return {"total_jobs": states.total(), "state_count": tally}
 

@@ -7,5 +7,9 @@ class Refusal(Exception):
         self.status, self.stderr, self.stdout = status, stderr + "\n", stdout
 
 
+class Hang(Exception):
+    """The request has sent pbs_server into a loop that never ends."""
+
+
 def is_operator(user: str) -> bool:
     return user in ("root", "watcher")

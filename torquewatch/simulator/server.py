@@ -1,106 +1,45 @@
 """The simulated pbs_server and its nodes: what happens to jobs as time passes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from pathlib import Path
 
-from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
-from torquewatch.cluster.request import Request, parse_request
-from torquewatch.cluster.units import parse_clock
+from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.simulator import arrays, dependencies, log
+from torquewatch.simulator.records import SimJob, SimNode
+from torquewatch.simulator.reply import Refusal
+
+__all__ = ["SimJob", "SimNode", "SimServer"]
 
 STAGE_IN_RETRY = 1800
-
-
-@dataclass
-class SimJob:
-    id: str
-    owner: str
-    ctime: int
-    mtime: int
-    name: str = "STDIN"
-    queue: str = "batch"
-    account: str = ""
-    state: str = "Q"
-    substate: int = 10
-    holds: frozenset[str] = frozenset()
-    resources: dict[str, str] = field(default_factory=dict)
-    neednodes: str | None = None
-    environment: str = ""
-    comment: str = ""
-    stagein: str = ""
-    after: list[tuple[str, str]] = field(default_factory=list)  # (kind, job id)
-    before: list[tuple[str, str]] = field(default_factory=list)
-    execution_time: int | None = None
-    rerunnable: bool = True
-    fault_tolerant: bool = False
-    slots: dict[str, list[int]] = field(default_factory=dict)  # cores, by node
-    start_count: int = 0
-    start_time: int | None = None
-    started: float = 0  # by the monotonic clock, as is `ended`
-    ended: float = 0
-    runtime: float = 0
-    script_status: int = 0
-    exit_status: int | None = None
-
-    @property
-    def request(self) -> Request:
-        return parse_request(tuple(sorted(self.resources.items())))
-
-    @property
-    def walltime(self) -> int:
-        return parse_clock(self.resources.get("walltime")) or 3600
-
-
-@dataclass
-class SimNode:
-    name: str
-    cores: int = 4
-    powered: bool = True
-    plugged: bool = True
-    fault: str = ""  # what its health check reports
-    kill_delay: float = 0  # how long its pbs_mom takes to kill a job that overruns
-    prologue_fails: bool = False
-    stage_out_hangs: bool = False
-    down: bool = False  # as the server sees it
-    offline: bool = False
-    note: str = ""
-    rectime: int | None = None
-    reported: float = 0
-    slots: dict[str, list[int]] = field(default_factory=dict)  # cores, by job
-    processes: set[tuple[str, int]] = field(
-        default_factory=set
-    )  # (job, start_count) really running
-
-    @property
-    def reachable(self) -> bool:
-        return self.powered and self.plugged
-
-    @property
-    def free_cores(self) -> list[int]:
-        taken = {core for cores in self.slots.values() for core in cores}
-        return [core for core in range(self.cores) if core not in taken]
+_VERSION_LINE_EVERY = 300
 
 
 class SimServer:
     def __init__(self, version: str, nodes: int, wall: float) -> None:
-        self.version = version
+        self.version, self.major = version, int(version.partition(".")[0])
         self.monotonic, self.wall_offset = 1000.0, wall - 1000
         self.up = True
+        self.hung = False
+        self.log_folder: Path | None = None
         self.node_check_rate = 20
         self.keep_completed = 60
         self.next_number = 1
         self.jobs: dict[str, SimJob] = {}
         self.nodes = {f"node{n:02}": SimNode(f"node{n:02}") for n in range(1, nodes + 1)}
-        self.settings: dict[str, str] = {} if self.old else {"mom_job_sync": "True"}
+        self.settings = {"log_events": "511" if self.major < 6 else "2047"}
+        if not self.old:
+            self.settings |= {"mom_job_sync": "True", "moab_array_compatible": "True"}
         usual = {"resources_default.walltime": "01:00:00", "resources_default.nodes": "1"}
         self.queues = {
             "batch": {"queue_type": "Execution", **usual, "enabled": "True", "started": "True"}
         }
         self.files = {"/etc/hostname"}
+        self._version_line_due = 0.0
         self.tick()
 
     @property
     def old(self) -> bool:
-        return self.version.startswith("2.")
+        return self.major == 2
 
     @property
     def now(self) -> int:
@@ -110,144 +49,207 @@ class SimServer:
         return self.jobs.get(f"{short_id(job_id)}.head")
 
     def members(self, parent: SimJob) -> Iterator[SimJob]:
-        prefix = parent.id.partition("]")[0]
-        return (
-            job
-            for job in list(self.jobs.values())
-            if job.id.startswith(prefix) and job is not parent
-        )
+        prefix = parent.id.partition("[")[0]
+        indices = parent.array.indices if parent.array else []
+        return filter(None, [self.jobs.get(f"{prefix}[{index}].head") for index in indices])
+
+    def first_node(self, job: SimJob) -> SimNode:
+        return self.nodes[next(iter(job.slots))]
+
+    def log(self, entry: str, event: int = log.JOB, always: bool = False) -> None:
+        if self.log_folder and (always or event & int(self.settings.get("log_events", "511"))):
+            wall = self.monotonic + self.wall_offset
+            log.append(self.log_folder, self.major, wall, event, entry)
+
+    def log_request(self, job: SimJob, what: str, user: str) -> None:
+        self.log(f"Job;{job.id};{what} at request of {user}@head")
+
+    def log_version(self) -> None:
+        text = f"Torque Server Version = {self.version}, loglevel = 0"
+        self.log(f"Svr;PBS_Server;{text}", log.SYSTEM, always=True)
+        self._version_line_due = self.monotonic + _VERSION_LINE_EVERY
 
     def tick(self) -> None:
-        if not self.up:
+        if not self.up or self.hung:
             return
+        if self.monotonic >= self._version_line_due:
+            self.log_version()
         for node in self.nodes.values():
-            if node.reachable:
-                node.rectime, node.reported, node.down = self.now, self.monotonic, bool(node.fault)
-                current = {
-                    (job_id, self.jobs[job_id].start_count)
-                    for job_id in node.slots
-                    if job_id in self.jobs
-                }
-                node.processes &= current
-            elif self.monotonic - node.reported > self.node_check_rate:
-                node.down = True
+            self._hear_from(node)
+        now = self.now
         for job in [
-            job for job in self.jobs.values() if job.state in "RWC" and not is_parent(job.id)
+            job
+            for job in self.jobs.values()
+            if (job.state in "RC" or job.execution_time) and not is_parent(job.id)
         ]:
+            if job.execution_time and job.execution_time <= now:
+                self._end_wait(job)
             if job.state == "R":
                 self._progress(job)
-            elif job.state == "W" and (job.execution_time or 0) <= self.now:
-                job.execution_time = None
-                self.evaluate(job)
             elif job.state == "C" and self.monotonic - job.ended > self.keep_completed:
                 self.remove(job)
 
+    def _hear_from(self, node: SimNode) -> None:
+        silence = self.monotonic - node.reported
+        if node.reachable and (silence >= node.report_every or node.rectime is None):
+            node.rectime, node.reported, node.down = self.now, self.monotonic, bool(node.fault)
+            node.processes = {run for run in node.processes if self._is_current(node, *run)}
+        elif silence > self.node_check_rate or node.power_state != "Running":
+            node.down = True
+
+    def _is_current(self, node: SimNode, job_id: str, start_count: int) -> bool:
+        job = self.jobs.get(job_id)
+        running_there = job is not None and job.state in "RSE" and node.name in job.slots
+        return running_there and self.jobs[job_id].start_count == start_count
+
+    def _end_wait(self, job: SimJob) -> None:
+        """Drops Execution_Time and saves the job, held or not. Nothing is logged."""
+        job.execution_time, job.modified = None, True
+        if job.state in "QHW":
+            self.evaluate(job)
+
     def _progress(self, job: SimJob) -> None:
-        first, elapsed = self.nodes[next(iter(job.slots))], self.monotonic - job.started
+        first, elapsed = self.first_node(job), self.monotonic - job.started
         if not first.reachable:
             return
         if (job.id, job.start_count) not in first.processes:  # the node has rebooted
             if job.rerunnable:
-                self.requeue(job)
+                self.rerun(job)
             else:
-                self.complete(job, -4)
+                self.finish(job, -4)
         elif job.runtime <= job.walltime and elapsed >= job.runtime:
             if first.stage_out_hangs:
                 self.set_state(job, "E", 52)
             else:
-                self.complete(job, job.script_status)
+                self.finish(job, job.script_status)
         elif elapsed > job.walltime + first.kill_delay:
-            self.complete(job, -11)
+            self.finish(job, -11)
+
+    def save(self, job: SimJob) -> None:
+        """Moves mtime if the job is marked as modified. 6.1 clears that mark only at a restart."""
+        if job.modified:
+            job.mtime, job.modified = self.now, self.major >= 6
 
     def set_state(self, job: SimJob, state: str, substate: int) -> None:
-        job.state, job.substate, job.mtime = state, substate, self.now
+        if state != job.state:
+            if state == "Q":
+                job.etime = job.etime or self.now
+                if not self.old:
+                    self.vacate(job)
+                    job.slots = {}
+            elif state in "HW":
+                job.etime = None
+        job.state, job.substate = state, substate
+        self.save(job)
 
-    def evaluate(self, job: SimJob) -> None:
+    def evaluate(self, job: SimJob, even_if_running: bool = False) -> None:
         """Works the state out again after a change to holds or the start time."""
-        if job.state in "REC" or is_parent(job.id):
-            job.mtime = self.now
+        if job.state in "RSEC" and not even_if_running:
+            self.save(job)
         elif job.holds:
-            self.set_state(job, "H", 22 if job.after else 20)
+            self.set_state(job, "H", 22 if job.substate == 22 else 20)
         elif (job.execution_time or 0) > self.now:
             self.set_state(job, "W", 30)
         else:
             self.set_state(job, "Q", 11 if job.stagein else 10)
 
+    def change(self, job: SimJob) -> None:
+        """To be called when a request has changed one of the job's attributes."""
+        job.modified = True
+        self.evaluate(job)
+
     def start(self, job: SimJob, cores: dict[str, int]) -> bool:
-        """False if its first node does not answer."""
-        first = self.nodes[next(iter(cores))]
+        """As a scheduler starts a job. False if the server refuses, or a node does not answer."""
+        try:
+            self.run(job, cores, "root")
+        except Refusal:
+            return False
+        return True
+
+    def run(self, job: SimJob, cores: dict[str, int], user: str) -> None:
         job.slots = {name: self.nodes[name].free_cores[:count] for name, count in cores.items()}
+        job.modified, first = True, self.first_node(job)
+        self.log_request(job, "Job Run", user)
+        arrays.count_start(self, job)
         if first.reachable and job.stagein and job.stagein.rpartition(":")[2] not in self.files:
-            job.execution_time = self.now + STAGE_IN_RETRY
+            job.execution_time = job.execution_time or self.now + STAGE_IN_RETRY
             self.set_state(job, "W", 37)
-            return True
+            return
         job.start_count, job.start_time, job.started = job.start_count + 1, self.now, self.monotonic
         if lost := [self.nodes[name] for name in cores if not self.nodes[name].reachable]:
             lost[0].down, job.slots = True, {}
-            self.set_state(job, "Q", 10)
-            return False
+            self.evaluate(job)
+            raise Refusal(
+                15043, "Execution server rejected request MSG=connection to mom timed out"
+            )
         if first.prologue_fails:
-            job.exit_status = -14
-            self.requeue(job)
-            return True
-        for name, slots in job.slots.items():
-            self.nodes[name].slots[job.id] = slots
+            job.exit_status, job.state = -14, "R"
+            self.rerun(job)
+            return
+        self.occupy(job)
+        for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
-        return True
+
+    def occupy(self, job: SimJob) -> None:
+        for name, slots in job.slots.items():
+            self.nodes[name].slots[job.id] = slots
+
+    def free_cores(self, job: SimJob) -> None:
+        for name in job.slots:
+            self.nodes[name].slots.pop(job.id, None)
 
     def vacate(self, job: SimJob) -> None:
         """Only a first node that can be reached tells the others at once."""
-        told = bool(job.slots) and self.nodes[next(iter(job.slots))].reachable
-        for node in map(self.nodes.__getitem__, job.slots):
-            node.slots.pop(job.id, None)
-            if told and node.reachable:
-                node.processes.discard((job.id, job.start_count))
+        self.free_cores(job)
+        if job.slots and self.first_node(job).reachable:
+            for node in map(self.nodes.__getitem__, job.slots):
+                if node.reachable:
+                    node.processes.discard((job.id, job.start_count))
+
+    def rerun(self, job: SimJob) -> None:
+        """Its first node has reported that the job has stopped, and is to run again."""
+        arrays.count_rerun(self, job)
+        self.vacate(job)
+        job.slots, job.modified = {}, True
+        self.evaluate(job, even_if_running=True)
 
     def requeue(self, job: SimJob) -> None:
+        """Without word from its first node, so its array still counts it as running."""
         self.vacate(job)
-        job.slots = {}
-        self.set_state(job, "Q", 10)  # even with a hold, as on a real server
+        job.slots, job.modified = {}, True
+        if self.old:
+            self.evaluate(job, even_if_running=True)
+        else:
+            self.set_state(job, "Q", 10)  # even with a hold
 
-    def complete(self, job: SimJob, status: int | None) -> None:
+    def finish(self, job: SimJob, status: int) -> None:
+        """Its first node has reported that the job has ended."""
+        job.exit_status, job.comp_time, job.modified = status, self.now, True
+        arrays.count_end(self, job, "R", status)
+        self.complete(job)
+        dependencies.settle(self, job, status)
+
+    def complete(self, job: SimJob) -> None:
         self.vacate(job)
-        job.exit_status, job.ended = status, self.monotonic
+        job.ended = self.monotonic
         self.set_state(job, "C", 59)
-        self._release_dependants(job)
 
     def remove(self, job: SimJob) -> None:
         self.vacate(job)
-        del self.jobs[job.id]
-        self._release_dependants(job)
-        parent = self.jobs.get(parent_of(job.id)) if is_member(job.id) else None
-        if parent and not any(self.members(parent)):
-            parent.exit_status = 0
-            self.remove(parent)
-
-    def _release_dependants(self, job: SimJob) -> None:
-        if job.exit_status is None and self.old:
-            return  # they stay held for good; 6.1.3 starts them
-        for other in [other for other in self.jobs.values() if other.after]:
-            for kind, target in [pair for pair in other.after if pair[1] == job.id]:
-                other.after.remove((kind, target))
-                if job.exit_status and kind.startswith("afterok"):
-                    self.remove(other)
-                elif not other.after:
-                    other.holds -= {"s"}
-                    self.evaluate(other)
+        self.jobs.pop(job.id, None)
+        if is_member(job.id):
+            arrays.count_removal(self, job)
 
     def restart(self) -> None:
         """It forgets what nodes reported, and why a job waits. It moves no mtime."""
-        self.up = True
+        self.up, self.hung = True, False
+        self.log_version()
         for node in self.nodes.values():
             node.rectime, node.down, node.reported = None, True, self.monotonic
         for job in list(self.jobs.values()):
-            if job.substate == 37:
-                job.substate = 30
-            if (
-                is_parent(job.id)
-                and not self.old
-                and not any(self.members(job))
-                and job.queue == "batch"
-            ):
-                del self.jobs[job.id]
+            job.modified = False
+            if is_parent(job.id):
+                arrays.recover(self, job)
+            elif job.state in "QHW":
+                self.evaluate(job)

@@ -1,0 +1,90 @@
+"""The simulated qalter."""
+
+import getopt
+
+from torquewatch.cluster.ids import is_parent
+from torquewatch.simulator import arrays
+from torquewatch.simulator.records import SimJob
+from torquewatch.simulator.reply import Refusal, is_operator
+from torquewatch.simulator.requests import check_hold_rights, requested_job, start_time
+from torquewatch.simulator.server import SimServer
+
+_OPTIONS = {"-a": "Execution_Time", "-N": "Job_Name", "-h": "Hold_Types", "-r": "Rerunable"}
+_WHILE_RUNNING = {"Job_Name", "Hold_Types", "Rerunable", "comment", "walltime", "neednodes"}
+
+
+def qalter(server: SimServer, user: str, words: list[str]) -> str:
+    pairs, ids = getopt.getopt(words, "W:a:l:N:h:r:t:")
+    changes = _changes(pairs)
+    job = requested_job(server, user, "qalter", ids[0])
+    if is_parent(job.id):
+        if limit := dict(pairs).get("-t", "").partition("%")[2]:
+            arrays.set_slot_limit(server, job, int(limit))
+        _modify_members(server, user, job, changes)
+    modify(server, user, job, changes)
+    return ""
+
+
+def _changes(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """The new values, by the name of the attribute or resource."""
+    changes = {}
+    for option, value in pairs:
+        name, _, setting = value.partition("=")
+        if option in _OPTIONS:
+            changes[_OPTIONS[option]] = value
+        elif option == "-W":
+            if "=" in (setting := setting.partition(",")[0]):
+                raise Refusal(2, "qalter: illegal -W value")
+            changes[name] = setting.strip()
+        elif option == "-l":
+            changes |= dict(item.partition("=")[::2] for item in value.split(","))
+    return changes
+
+
+def _modify_members(server: SimServer, user: str, parent: SimJob, changes: dict[str, str]) -> None:
+    failed = False
+    for member in server.members(parent):
+        try:
+            modify(server, user, member, changes)
+        except Refusal:
+            failed = True
+    if failed:
+        said = "At least one array element did not modify successfully"
+        raise Refusal(156, f"qalter: Invalid request MSG={said} {parent.id}")
+
+
+def modify(server: SimServer, user: str, job: SimJob, changes: dict[str, str]) -> None:
+    """Any change works the state out again, so a failed stage-in's substate 37 becomes 30."""
+    if job.state in "RS" and not is_parent(job.id) and changes.keys() - _WHILE_RUNNING:
+        raise Refusal(167, f"qalter: Cannot modify attribute while job running  {job.id}")
+    if ("comment" in changes and not is_operator(user)) or (
+        "neednodes" in changes and user != "root"
+    ):
+        said = "Cannot set attribute, read only or insufficient permission"
+        raise Refusal(155, f"qalter: {said}  {job.id}")
+    for name, value in changes.items():
+        if name == "Hold_Types":
+            holds = frozenset(value) - {"n"}
+            check_hold_rights(user, "qalter", job, holds ^ job.holds)
+            job.holds = holds
+        else:
+            _set(job, name, value)
+    server.change(job)
+    server.log_request(job, "Job Modified", user)
+
+
+def _set(job: SimJob, name: str, value: str) -> None:
+    if name == "comment":
+        job.comment = value
+    elif name == "stagein":
+        job.stagein = value
+    elif name == "Execution_Time":
+        job.execution_time = start_time(value)
+    elif name == "Job_Name":
+        job.name = value
+    elif name == "Rerunable":
+        job.rerunnable = value == "y"
+    elif name == "neednodes":
+        job.neednodes = value or None
+    else:
+        job.resources = job.resources | {name: value}

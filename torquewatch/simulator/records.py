@@ -1,0 +1,110 @@
+"""What the simulated pbs_server keeps about each job, array and node."""
+
+from dataclasses import dataclass, field
+
+from torquewatch.cluster.request import Request, parse_request
+from torquewatch.cluster.units import parse_clock
+
+
+@dataclass
+class SimArray:
+    """TORQUE counts an array's members as events happen, so the counts can go wrong."""
+
+    request: str
+    indices: list[int]
+    slot_limit: int | None = None
+    idle_limit: int | None = None  # from 6.1, members are made only while fewer are idle
+    uncreated: list[int] = field(default_factory=list)
+    unlisted: list[int] = field(default_factory=list)  # on disk, but refused by a full queue
+    created: int = 0
+    idle: int = 0
+    running: int = 0
+    done: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    purged: int = 0
+
+
+@dataclass
+class SimJob:
+    id: str
+    owner: str
+    ctime: int
+    mtime: int
+    name: str = "STDIN"
+    queue: str = "batch"
+    account: str = ""
+    state: str = "Q"
+    substate: int = 10
+    holds: frozenset[str] = frozenset()  # u, o, s, and l for an array's slot limit
+    resources: dict[str, str] = field(default_factory=dict)
+    neednodes: str | None = None
+    environment: str = ""
+    comment: str = ""
+    stagein: str = ""
+    after: list[tuple[str, str]] = field(default_factory=list)  # (kind, job id)
+    before: list[tuple[str, str]] = field(default_factory=list)
+    execution_time: int | None = None
+    rerunnable: bool = True
+    fault_tolerant: bool = False
+    array: SimArray | None = None  # shared by the parent and its members
+    modified: bool = True  # whether the next save moves mtime
+    slots: dict[str, list[int]] = field(default_factory=dict)  # cores, by node
+    start_count: int = 0
+    etime: int | None = None
+    start_time: int | None = None
+    comp_time: int | None = None
+    started: float = 0  # by the monotonic clock, as is `ended`
+    ended: float = 0
+    runtime: float = 0
+    script_status: int = 0
+    exit_status: int | None = None
+
+    @property
+    def request(self) -> Request:
+        return parse_request(tuple(sorted(self.resources.items())))
+
+    @property
+    def walltime(self) -> int:
+        return parse_clock(self.resources.get("walltime")) or 3600
+
+    @property
+    def index(self) -> int | None:
+        """A member's place in its array."""
+        digits = self.id.partition("[")[2].partition("]")[0]
+        return int(digits) if digits else None
+
+
+@dataclass
+class SimNode:
+    name: str
+    cores: int = 4
+    host: str = ""  # for a NUMA board, the host that it is part of
+    powered: bool = True
+    plugged: bool = True
+    power_state: str = "Running"
+    report_every: float = 0  # its $status_update_time
+    fault: str = ""  # what its health check reports
+    kill_delay: float = 0  # how long its pbs_mom takes to kill a job that overruns
+    prologue_fails: bool = False
+    stage_out_hangs: bool = False
+    down: bool = False  # as the server sees it
+    offline: bool = False
+    note: str = ""
+    rectime: int | None = None
+    reported: float = 0
+    slots: dict[str, list[int]] = field(default_factory=dict)  # cores, by job
+    # Each (job, start_count) that is really running.
+    processes: set[tuple[str, int]] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.host = self.host or self.name
+
+    @property
+    def reachable(self) -> bool:
+        return self.powered and self.plugged and self.power_state == "Running"
+
+    @property
+    def free_cores(self) -> list[int]:
+        taken = {core for cores in self.slots.values() for core in cores}
+        return [core for core in range(self.cores) if core not in taken]
