@@ -1,7 +1,9 @@
 """Real child processes: the runner, the pbs_python worker, and the daemon with its signals."""
 
+import fcntl
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -181,6 +183,35 @@ def test_a_second_daemon_is_refused_but_not_after_kill_9(daemon):
     daemon.process.wait()
     daemon.process = daemon.start(daemon.log)
     daemon.logs("poll:")
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_second_daemon_is_refused_after_the_state_folder_was_removed(daemon, made_again):
+    daemon.logs("poll:")
+    daemon.process.send_signal(signal.SIGSTOP)  # or it might lock a new file first
+    try:
+        shutil.rmtree(daemon.folder / "state")
+        if made_again:
+            (daemon.folder / "state").mkdir(0o750)
+        second = daemon.start(daemon.folder / "second")
+        try:
+            assert second.wait(60) == 2
+        finally:
+            second.kill()
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert "another daemon" in (daemon.folder / "second").read_text()
+    eventually((daemon.folder / "state/daemon.lock").exists)
+
+
+def test_a_daemon_stops_if_another_has_locked_a_new_file(daemon):
+    """As one in another network namespace could, where the lock's name is not seen."""
+    daemon.logs("poll:")
+    with (daemon.folder / "other").open("w") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        (daemon.folder / "other").replace(daemon.folder / "state/daemon.lock")
+        assert daemon.process.wait(60) == 2
+    assert "another daemon" in daemon.log.read_text()
 
 
 def test_it_stops_while_the_server_hangs(daemon):

@@ -15,7 +15,7 @@ from prometheus_client import start_http_server, write_to_textfile
 from torquewatch import __version__
 from torquewatch.clock import Clock
 from torquewatch.errors import BusyError, ConfigError, JournalError
-from torquewatch.journal.locks import locked
+from torquewatch.journal.locks import Lock
 from torquewatch.outputs import systemd
 from torquewatch.outputs.logs import log, log_poll
 from torquewatch.outputs.mail import send_mail
@@ -60,6 +60,10 @@ class Daemon:
         self.metrics = Metrics(site)
         self._stopping = self._reloading = self._polling = False
         self._due = 0.0  # by the monotonic clock
+        folder = site.config.state_dir
+        self._lock = Lock(folder / "daemon.lock", f"another daemon is using {folder}")
+        self._lock_fault = ""
+        self._displaced: BusyError | None = None
 
     def stop(self, *_: object) -> None:
         self._stopping = True
@@ -70,18 +74,8 @@ class Daemon:
     def run(self) -> None:
         config = self.watchdog.site.config
         with ExitStack() as stack:
-            try:
-                stack.enter_context(
-                    locked(
-                        config.state_dir / "daemon.lock",
-                        0,
-                        f"another daemon is using {config.state_dir}",
-                    )
-                )
-            except BusyError:
-                raise
-            except JournalError as error:
-                log.error("%s", error)
+            stack.callback(self._lock.close)
+            self._keep_lock()
             if config.metrics.listen:
                 self._serve_metrics(stack)
             self._handle_signals(stack)
@@ -93,6 +87,21 @@ class Daemon:
                 allowed,
             )
             self._loop()
+        if self._displaced:
+            raise self._displaced
+
+    def _keep_lock(self) -> None:
+        """Before each poll too, since its file may have been removed, or unusable at the start."""
+        try:
+            self._lock.take()
+        except BusyError:
+            raise
+        except JournalError as error:
+            if str(error) != self._lock_fault:
+                log.error("no repairs until this is mended: %s", error)
+            self._lock_fault = str(error)
+        else:
+            self._lock_fault = ""
 
     def _loop(self) -> None:
         # It would warn of each overlap that it prevents.
@@ -132,17 +141,20 @@ class Daemon:
         site, self._next_site = self._next_site, None
         delay: float = (site or self.watchdog.site).config.poll_interval
         try:
+            self._keep_lock()
             if site:
                 self.watchdog.journal.close()
                 self._adopt(site)
             watchdog = self.watchdog
             self._heartbeat.expect_within(delay)
             poll = watchdog.poll(
-                lambda: not (self._stopping or self._next_site),
+                lambda: not (self._stopping or self._next_site or self._lock_fault),
                 lambda poll: send_mail(watchdog, poll),
             )
             delay = poll.delay
             self._publish(poll)
+        except BusyError as error:
+            self._displaced, self._stopping = error, True
         except Exception:
             log.exception("this poll failed; please report it")
         finally:

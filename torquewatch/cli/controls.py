@@ -143,11 +143,18 @@ def _change(config: Path | None, subject: str, change: Callable[["Memory"], str]
 
     clock = Clock()
     journal = Journal(load_config(common.config_path(config)).state_dir, clock)
+    is_new = os.geteuid() == 0 and not journal.path.parent.exists()
     memory = journal.load()
     if done := change(memory):
         text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
         journal.save(memory, [Event(clock.wall(), "control", "", subject, text)])
     click.echo(printable(done or "There was nothing to end."))
+    if is_new and (folder := journal.path.parent).stat().st_uid == 0:
+        click.echo(
+            f"Created {folder} for root. If the daemon runs as another user: "
+            f"chown -R USER: {folder}",
+            err=True,
+        )
     if not memory.is_watched:
         click.echo(
             f"No daemon is polling with {journal.path}. If one runs with another config, this has "

@@ -14,7 +14,6 @@ from msgspec import Struct
 from torquewatch.clock import Clock
 from torquewatch.cluster.ids import is_job_id, short_id
 from torquewatch.errors import JournalError
-from torquewatch.journal.locks import open_private
 from torquewatch.journal.memory import (
     Case,
     Control,
@@ -27,6 +26,7 @@ from torquewatch.journal.memory import (
     Start,
     Timeline,
 )
+from torquewatch.journal.ownership import open_private, ownership_advice
 
 FORMAT = 1
 FILE_NAME = "journal.sqlite"
@@ -80,6 +80,9 @@ class Journal:
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._stored: dict[str, dict[str, Any]] = {}
+        # What shows that a later write goes to the journal that the memory came from.
+        self._loaded_inode: int | None = None
+        self._newest_event: tuple[int, float] | None = None
 
     @property
     def was_created(self) -> bool:
@@ -103,6 +106,7 @@ class Journal:
                 elif kind in _TABLES:
                     getattr(memory, kind)[key] = _DECODERS[kind].decode(value)
             self._stored = {kind: dict(table) for kind, table in _tables(memory).items()}
+            self._loaded_inode, self._newest_event = self._inode, _newest_event(database)
             memory.timeline = memory.timeline.advanced(self._clock)
             spent = "SELECT word, owner FROM spent WHERE at > ?"
             memory.spent = Counter(
@@ -112,7 +116,7 @@ class Journal:
 
     def refresh_controls(self, memory: Memory) -> None:
         """A pause counts from the moment that it is set, even in the middle of a poll."""
-        with self._transaction() as database:
+        with self._transaction_since_load() as database:
             rows = database.execute("SELECT key, value FROM memory WHERE kind = 'controls'")
             memory.controls = {key: _DECODERS["controls"].decode(value) for key, value in rows}
         self._stored["controls"] = dict(memory.controls)
@@ -123,7 +127,7 @@ class Journal:
         """One transaction. It writes only what differs from the last load or save, so that
         it cannot undo what another process has set meanwhile."""
         changed = {k: t for k, t in _tables(memory).items() if t != self._stored.get(k, {})}
-        with self._transaction("IMMEDIATE") as database:
+        with self._transaction_since_load("IMMEDIATE") as database:
             for kind, table in changed.items():
                 old = self._stored.get(kind, {})
                 database.executemany(
@@ -148,6 +152,8 @@ class Journal:
             if spend:
                 now = memory.timeline.advanced(self._clock).steady
                 database.execute("INSERT INTO spent VALUES (?, ?, ?)", (now, *spend))
+            newest = _newest_event(database)
+        self._newest_event = newest
         self._stored |= {kind: dict(table) for kind, table in changed.items()}
         if spend:
             memory.spent[spend] += 1
@@ -187,6 +193,30 @@ class Journal:
             return Counter({(kind, rule): n for kind, rule, n in database.execute(query, [since])})
 
     @contextmanager
+    def _transaction_since_load(self, mode: str = "") -> Iterator[sqlite3.Connection]:
+        """Another journal has none of the attempts, budgets and pauses that a repair went by."""
+        replaced = JournalError(
+            f"the journal {self.path} was removed or replaced while in use, so the work in "
+            "progress has stopped. Set any pause or ignore again"
+        )
+        if not self._is_same_file():
+            raise replaced
+        with self._transaction(mode) as database:
+            # A backup that is copied over the file keeps its inode.
+            known = "SELECT 1 FROM events WHERE id = ? AND at = ?"
+            if self._newest_event and not database.execute(known, self._newest_event).fetchone():
+                raise replaced
+            yield database
+        if not self._is_same_file():
+            raise replaced
+
+    def _is_same_file(self) -> bool:
+        try:
+            return self._loaded_inode in (None, self.path.stat().st_ino)
+        except OSError:
+            return self._loaded_inode is None
+
+    @contextmanager
     def _transaction(self, mode: str = "") -> Iterator[sqlite3.Connection]:
         try:
             database = self._connect()
@@ -196,7 +226,8 @@ class Journal:
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
             self.close()
             why = error.strerror if isinstance(error, OSError) else error
-            raise JournalError(f"the journal {self.path} cannot be used: {why}") from None
+            advice = ownership_advice(self.path) if self._writable else ""
+            raise JournalError(f"the journal {self.path} cannot be used: {why}{advice}") from None
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
@@ -223,6 +254,11 @@ class Journal:
 def _tables(memory: Memory) -> dict[str, dict[str, Any]]:
     singles = {kind: {"": getattr(memory, kind)} for kind in _SINGLES}
     return singles | {kind: getattr(memory, kind) for kind in _TABLES}
+
+
+def _newest_event(database: sqlite3.Connection) -> tuple[int, float] | None:
+    row = database.execute("SELECT id, at FROM events ORDER BY id DESC LIMIT 1").fetchone()
+    return (row[0], row[1]) if row else None
 
 
 def _events(rows: Iterable[tuple[float, str, str, str, str, str]]) -> Iterator[Event]:
