@@ -111,14 +111,13 @@ def batch_held(lab):
 def test_a_release_lifts_no_other_jobs_hold(maui_lab, watch, use_job_regex):
     lab = maui_lab
     lab.must("root", f"changeparam USEJOBREGEX {use_job_regex}")
-    lab.start("bob", "-l nodes=node01:ppn=4")
     lab.must("root", "pbsnodes -o node03")
     job = lab.submit("alice", "-l nodes=node03")
     member = lab.submit("alice", "-t 1 -l nodes=node03").replace("[]", "[1]")
-    assert (job, member) == ("2.head", "3[1].head")
-    for number in range(4, 14):
-        lab.submit("bob", "-l nodes=node01" + " -t 1" * (number == 13))
-    alike = {"12", "13[1]"}
+    assert (job, member) == ("1.head", "2[1].head")
+    for number in range(3, 13):
+        lab.submit("bob", "-h" + " -t 1" * (number == 12))
+    alike = {"10", "11", "12[1]"}
     for name in alike:
         lab.batch_hold("^" + name.replace("[", r"\[").replace("]", r"\]") + "$")
     watcher = watch(lab)
