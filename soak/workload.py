@@ -1,0 +1,189 @@
+"""What users submit, and what they and the administrators do about it.
+
+Each story is a generator that yields the seconds to wait. People act minutes away from the
+daemon's own commands, since docs/safety.md names the seconds around those as beyond any check.
+Only the outage has a third user's stage-in fail, so nothing else can pass for the site's fault.
+"""
+
+from soak.site import HOUR, MINUTE, full
+
+USERS = ("alice", "bob", "watcher")  # the site takes the last one's operator rights away
+
+
+def background(day):
+    """Ordinary work, which nothing may touch."""
+    people, random = day.people, day.random
+    while True:
+        user = random.choice(USERS)
+        options = random.choice(["", "", "-r n", "-q batch", "-t 1-3", "-t 1-4%2", "-l nodes=2"])
+        day.attempt(people.submit, user, "ordinary", options, random.randint(60, 400))
+        yield random.randint(4, 10) * MINUTE
+
+
+def chain(day):
+    people = day.people
+    job = people.submit(day.random.choice(USERS), "chain", seconds=300)
+    for how in ("afterok", "afterany", "afterok"):
+        job = people.dependant(job, how, "chain")
+    array = people.submit("bob", "chain", "-q batch -t 1-3", 200)
+    people.dependant(array, "afterokarray", "chain")
+    never = people.dependant(array, "afterok", "never met")
+    yield 45 * MINUTE
+    day.delete_if_queued(never)
+
+
+def held_on_purpose(day):
+    people = day.people
+    later = people.submit("alice", "starts later", f"{people.in_seconds(HOUR)} {_input(day)[1]}")
+    day.site.create_file(day.inputs[-1])
+    held = people.submit("bob", "held by people", people.in_seconds(5 * MINUTE))
+    yield MINUTE
+    people.hold(held, "o")
+    people.hold(later, "u")
+    yield 40 * MINUTE
+    people.lift(later, "u")
+    people.lift(held, "o")
+
+
+def over_the_user_limit(day):
+    for _ in range(8):
+        day.people.submit("watcher", "over the limit", seconds=20 * MINUTE)
+    yield 0
+
+
+def large_array(day):
+    day.people.submit("bob", "large array", "-t 1-310", 5)
+    yield 0
+
+
+def unmade_tasks(day):
+    """A full queue stops the server from making more members, until it is restarted."""
+    options = f"-q small -t 1-6 -i 2 {day.people.in_seconds(2 * MINUTE)}"
+    day.people.submit("alice", "unmade tasks", options, 30)
+    yield 30
+    day.site.qmgr("set queue small max_queuable = 1")
+    yield 8 * MINUTE
+    day.site.qmgr("unset queue small max_queuable")
+
+
+def never_fits(day):
+    people = day.people
+    job = people.submit("alice", "never fits", "-q batch -l mem=9000gb")
+    day.truth.begin("too large", job, day.site.now() - MINUTE)
+    yield 35 * MINUTE
+    people.owner(job, "qalter -l mem=100mb")
+    day.truth.end("too large", job, day.site.now())
+    yield 25 * MINUTE
+    people.release(job)
+
+
+def _input(day):
+    """A file that does not exist yet, and the option that stages it in."""
+    day.inputs.append(path := f"{day.site.folder}/in{len(day.inputs)}")
+    return path, f"-W stagein={path}.copy@{full('head')}:{path}"
+
+
+def _failing(day, kind, options="", user=None):
+    path, stage_in = _input(day)
+    user = user or day.random.choice(USERS[:2])
+    return day.people.submit(user, kind, f"{stage_in} {options}"), path
+
+
+def _held(day, kind, options=""):
+    """A failed stage-in, some minutes into the daemon's first hold."""
+    job, path = _failing(day, kind, options)
+    job = day.truth.of(job).tasks[0]
+    yield from day.until(job, lambda record: "o" in record.holds, 40 * MINUTE)
+    yield day.random.randint(4, 12) * MINUTE
+    return job, path
+
+
+def file_comes_back(day, options=""):
+    _, path = yield from _held(day, "file comes back", options)
+    day.site.create_file(path)
+
+
+def file_never_comes(day, options=""):
+    job, path = _failing(day, "file never comes", options)
+    yield 3 * HOUR + 35 * MINUTE
+    record = day.jobs.get(job)
+    if record and record.holds == {"u"} and not options and day.random.random() < 0.5:
+        day.site.create_file(path)
+        day.people.lift(job, "u")
+    else:
+        day.delete_if_queued(job)
+
+
+def limited_array_fails(day):
+    job, _ = _failing(day, "limited stage-in", "-t 1-6%2")
+    yield 70 * MINUTE
+    day.delete_if_queued(job)
+
+
+def owner_mends_the_path(day):
+    job, _ = yield from _held(day, "owner mends path")
+    path, stage_in = _input(day)
+    day.site.create_file(path)
+    day.people.owner(job, f"qalter {stage_in}")
+
+
+def owner_adds_a_dependant(day):
+    job, path = yield from _held(day, "gets a dependant")
+    day.people.dependant(job)
+    day.site.create_file(path)
+
+
+def owner_holds_it_too(day, options=""):
+    job, path = yield from _held(day, "owner holds too", options)
+    day.people.hold(job, "u")
+    day.site.create_file(path)
+    yield 50 * MINUTE
+    if options:
+        day.people.delete(job)
+    else:
+        day.people.lift(job, "u")
+
+
+def administrator_holds_it_too(day):
+    job, path = yield from _held(day, "admin holds too")
+    day.people.hold(job, "o")
+    day.site.create_file(path)
+    yield 50 * MINUTE
+    day.people.lift(job, "o")
+
+
+def administrator_comments_on_the_hold(day):
+    job, path = yield from _held(day, "comment on hold")
+    day.people.comment(job)
+    day.site.create_file(path)
+    yield 50 * MINUTE
+    day.people.lift(job, "o")
+
+
+def administrator_comments_first(day):
+    job, path = _failing(day, "comment first")
+    yield from day.until(job, lambda record: record.failed_stage_in, 20 * MINUTE)
+    day.people.comment(job)
+    yield 25 * MINUTE
+    day.site.create_file(path)
+
+
+def owner_alters_first(day):
+    """Any qalter turns substate 37 into 30."""
+    job, path = _failing(day, "altered first")
+    yield from day.until(job, lambda record: record.failed_stage_in, 20 * MINUTE)
+    day.people.owner(job, "qalter -N renamed")
+    yield 25 * MINUTE
+    day.site.create_file(path)
+
+
+def outage(day):
+    """Three users' files are away for longer than three attempts would last."""
+    failing = [_failing(day, "outage", user=user) for user in USERS]
+    for job, _ in failing:
+        yield from day.until(job, lambda record: record.failed_stage_in or record.holds, HOUR)
+    day.truth.begin("outage", "cluster", day.site.now())
+    yield 3 * HOUR + 20 * MINUTE
+    day.truth.end("outage", "cluster", day.site.now())
+    for _, path in failing:
+        day.site.create_file(path)
