@@ -1,10 +1,10 @@
-"""A job may use only the nodes that its queue, or its `neednodes`, keeps it to."""
+"""How a job's queue, and its `neednodes`, bear on whether it fits."""
 
 import pytest
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
-from torquewatch.cluster.schedule import Policy
+from torquewatch.cluster.schedule import Policy, ScheduledJob
 from torquewatch.cluster.server import Limits, Queue
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, tied_to
@@ -65,3 +65,34 @@ def test_which_nodes_a_bound_job_waits_for(bound, job, verdict, awaited):
 @pytest.mark.parametrize(("bound", "tied"), [(queue(), C), (queue("c"), ()), (None, ())])
 def test_a_queues_own_neednodes_is_no_stale_tie(bound, tied):
     assert tied_to(*scene_and_job(bound, neednodes="c")) == tied
+
+
+@pytest.mark.parametrize(
+    ("asked", "verdict"),
+    [
+        ({"nodes": "48", "walltime": "2:00:00"}, "yes"),
+        ({"nodes": "1", "walltime": "03:00:00"}, "never"),
+        ({"nodes": "49", "walltime": "00:05:00"}, "never"),
+    ],
+)
+def test_a_routing_queues_defaults_do_not_follow_the_job(asked, verdict):
+    defaults = Limits(default={"nodes": "48", "walltime": "02:00:00"})
+    route = Queue("q", routing=True, destinations=("short",), limits=defaults)
+    scene, job = scene_and_job(route, **asked)
+    scene.snapshot.queues["short"] = Queue("short", limits=Limits({"walltime": "00:10:00"}))
+    assert judge(scene, job).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("most", "reason", "verdict"),
+    [
+        ({"nodect": "1"}, "PolicyViolation", "never"),
+        ({"nodect": "1"}, "RMFailure", "yes"),
+        ({"walltime": "00:10:00"}, "NoResources", "yes"),
+    ],
+)
+def test_a_queued_job_is_bound_only_by_limits_that_maui_reads(most, reason, verdict):
+    scene, job = scene_and_job(Queue("q", limits=Limits(most)), nodes="2", walltime="01:00:00")
+    held = ScheduledJob("1", holds=frozenset({"batch"}), hold_reason=reason)
+    scene.snapshot.schedule.jobs["1"] = held
+    assert judge(scene, job).verdict == verdict

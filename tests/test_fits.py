@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -137,3 +138,42 @@ def test_the_filter_script_lets_the_job_in_when_the_program_is_missing(tmp_path,
         ["sh", script, "-l", "nodes=48"], input=b"sleep 1\n", capture_output=True
     )
     assert (result.returncode, result.stdout) == (0, b"sleep 1\n")
+
+
+@pytest.mark.parametrize(
+    ("version", "words", "script", "status"),
+    [
+        ("2.5.13", "-F x.bam -q 30", b"", 0),
+        ("4.2.10", "-o my file -l nodes=48", b"", 0),
+        ("4.2.10", "-l nodes=48 -o out", b"", 255),
+        ("6.1.3", "-o out -l nodes=48", b"", 255),
+        ("6.1.3", "-I run -q 30 -x", b"", 0),
+        ("6.1.3", "-F x -C y", b"y -l nodes=48\n", 0),
+        ("6.1.3", "", b"\xef\xbb\xbf#PBS -l nodes=48\n", 0),
+        ("2.5.13", "", b"#PBS -l nodes=1\n#PBS -l nodes=48\n", 0),
+        ("4.2.10", "", b"#PBS -l nodes=1\n#PBS -l nodes=48\n", 255),
+        ("", "", b"#PBS -l nodes=1\n#PBS -l nodes=48\n", 0),
+        ("", "", b"#PBS -l nodes=48\n#PBS -l nodes=1\n", 0),
+    ],
+)
+def test_the_filter_reads_options_as_that_version_does(tmp_path, version, words, script, status):
+    server = shutil.copytree(CLUSTER, tmp_path / "c") / "qstat-B-f.out"
+    said = f"    pbs_version = {version}\n" * bool(version)
+    server.write_text(re.sub(r".*pbs_version.*\n", said, server.read_text()))
+    result = cli("fits", "--filter", "--from", server.parent, "--", *words.split(), stdin=script)
+    assert result.exit_code == status
+
+
+@pytest.mark.parametrize("resources", ["mem=760gb", "pmem=760gb", "nodes=node09"])
+def test_without_a_known_scheduler_only_what_none_would_run_is_impossible(tmp_path, resources):
+    folder = shutil.copytree(CLUSTER, tmp_path / "c", ignore=shutil.ignore_patterns("show*"))
+    assert fits("-l", resources, folder=folder)["verdict"] == "unknown"
+    assert fits("-l", "nodes=48", folder=folder)["verdict"] == "never"
+
+
+def test_a_job_that_asks_for_nodes_gets_no_default_for_cores(tmp_path):
+    folder = shutil.copytree(CLUSTER, tmp_path / "c")
+    (folder / "qstat-Q-f.out").write_text(
+        "Queue: batch\n    resources_default.ncpus = 8\n    enabled = True\n    started = True\n"
+    )
+    assert fits("-l", "nodes=1", folder=folder)["fits"]

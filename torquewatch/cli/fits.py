@@ -84,11 +84,11 @@ def _in_words(fit: "Fit") -> str:
 def _judge(
     words: Sequence[str], piped: bytes | None, config: Path | None, saved: Path | None
 ) -> "Fit":
-    import io
+    import os
 
     from msgspec.structs import replace
 
-    from torquewatch.diagnosis.submission import judge_submission
+    from torquewatch.diagnosis.submission import judge_readings
     from torquewatch.errors import ConfigError, ReadError
     from torquewatch.reading.saved import read_saved
     from torquewatch.settings_file import Duration
@@ -104,9 +104,12 @@ def _judge(
                 script = file.read(_DIRECTIVES_WITHIN)
         except OSError as error:
             raise ConfigError(f"{scripts[0]}: {error.strerror}") from None
-    text = io.TextIOWrapper(io.BytesIO(script), "utf-8-sig", errors="replace").read()
+    # To qsub, a line that starts with a byte order mark is a command, and ends the directives.
+    text = script.decode("utf-8-sig" if piped is None else "utf-8", errors="replace")
     if "\0#" in text[:200] or "#\0" in text[:200]:
         raise ConfigError("the script is not UTF-8 or ASCII text, which qsub needs")
+    if piped is not None and os.environ.get("PBS_DPREFIX", "#PBS") != "#PBS":
+        raise ConfigError("only some versions of qsub heed PBS_DPREFIX")
     directives = qsub.parse_directives(text, dict(options).get("-C", "#PBS"))
     if saved:
         snapshot = read_saved(saved, with_jobs=False)
@@ -119,4 +122,7 @@ def _judge(
         raise ReadError(
             snapshot.unknown["jobs" if not saved and "jobs" in snapshot.failed else "nodes"]
         )
-    return judge_submission(snapshot, *qsub.requested(directives + options))
+    version = snapshot.server.version
+    typed = [options] if piped is None else qsub.possible_command_lines(words, version)
+    readings = dict.fromkeys(qsub.readings(directives, typed, version))
+    return judge_readings(snapshot, readings)

@@ -1,6 +1,7 @@
 """Whether a queue's limits let a request in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import compress, product
 
 from torquewatch.cluster.fit import Fit
 from torquewatch.cluster.job import Resources
@@ -13,14 +14,36 @@ _READERS: dict[str, Callable[[str | None], int | None]] = {
     **dict.fromkeys(("mem", "pmem", "vmem", "pvmem", "file"), parse_size),
     **dict.fromkeys(("nodect", "procs", "ncpus", "procct"), parse_int),
 }
+_CORES = frozenset({"nodes", "procs", "ncpus"})
+_PLACEMENT = _CORES | {"mem", "pmem", "feature"}
 
 
 def with_defaults(resources: Resources, queue: Queue, server: Server) -> Resources:
     defaults = {**server.limits.default, **queue.limits.default}
     defaults.pop("neednodes", None)
-    if {"procs", "ncpus"} & dict(resources).keys():
-        defaults.pop("nodes", None)
+    if _CORES & dict(resources).keys():  # a job that asks for cores gets no default for them
+        defaults = {name: value for name, value in defaults.items() if name not in _CORES}
     return tuple(sorted((defaults | dict(resources)).items()))
+
+
+def possible_requests(resources: Resources, queue: Queue, server: Server) -> Iterator[Resources]:
+    """What the owner of a job in this routing queue may have asked for.
+
+    A job loses its defaults as it leaves a queue, and nothing shows which values those are. Some
+    builds take resources_max for a default too.
+    """
+    sources = (queue.limits.default, server.limits.default, queue.limits.most, server.limits.most)
+
+    def may_be_default(name: str, value: str) -> bool:
+        read = _READERS.get(name, lambda text: text)
+        return any(name in source and read(source[name]) == read(value) for source in sources)
+
+    given = [pair for pair in resources if pair[0] != "nodect"]  # that follows from `nodes`
+    own = [pair for pair in given if not may_be_default(*pair)]
+    # Any other value can only break a limit, so leaving it out is the kindest reading.
+    doubtful = [pair for pair in given if pair[0] in _PLACEMENT and pair not in own]
+    for kept in product((False, True), repeat=len(doubtful)):
+        yield tuple(sorted([*own, *compress(doubtful, kept)]))
 
 
 def destinations(queue: Queue, queues: Mapping[str, Queue]) -> list[Queue] | None:
@@ -56,14 +79,3 @@ def broken_limit(resources: Resources, queue: Queue, server: Server) -> Fit | No
         if (bound := read(least)) is not None and amount < bound:
             return Fit("never", name, f"{said} at least {least}")
     return None
-
-
-def refusal_by_queues(
-    resources: Resources, queue: Queue, queues: Mapping[str, Queue], server: Server
-) -> Fit | None:
-    """Why neither this queue nor any that it routes to takes the request."""
-    ends = destinations(queue, queues)
-    if (own := broken_limit(resources, queue, server)) or not ends:
-        return own
-    refusals = [broken_limit(resources, end, server) for end in ends]
-    return refusals[0] if all(refusals) else None

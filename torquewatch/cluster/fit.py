@@ -32,6 +32,11 @@ class Fit(Struct, frozen=True):
 
 
 YES = Fit("yes")
+_BEST_FIRST = ("yes", "not-now", "unknown", "never")
+
+
+def best(fits: Iterable[Fit]) -> Fit:
+    return min(fits, key=lambda fit: _BEST_FIRST.index(fit.verdict))
 
 
 class Binding(Struct, frozen=True):
@@ -144,6 +149,8 @@ class Capacity:
 
     def _doubt(self, request: Request, shortage: Fit) -> str:
         """Why this scheduler might run the job all the same."""
+        if self._policy.kind == "none" and shortage.limit in ("mem", "pmem"):
+            return "pbs_sched ignores memory, and no other scheduler was found"
         if self._policy.kind == "moab" and shortage.limit == "feature":
             return "moab.cfg can add features"
         leading = [chunk.names[0] for chunk in request.chunks if chunk.names and not chunk.counted]

@@ -1,12 +1,24 @@
 """Facts about what a job asks for."""
 
-from torquewatch.cluster.admission import refusal_by_queues
+from weakref import WeakKeyDictionary
+
+from torquewatch.cluster.admission import (
+    broken_limit,
+    destinations,
+    possible_requests,
+    with_defaults,
+)
 from torquewatch.cluster.binding import bindings, fit_within, names_in
-from torquewatch.cluster.fit import Fit
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.fit import Fit, best
+from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.request import parse_request
+from torquewatch.cluster.server import Limits, Queue, Server
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.scene import Scene
+
+_MAUI_READS = ("nodect", "ncpus")  # of a queue's resources_max
+# A routing queue can hold thousands of jobs with one request.
+_ROUTED: WeakKeyDictionary[Scene, dict[tuple[str, Resources], Fit]] = WeakKeyDictionary()
 
 
 def _on_nodes(scene: Scene, job: Job) -> Fit:
@@ -16,20 +28,48 @@ def _on_nodes(scene: Scene, job: Job) -> Fit:
     return fit_within(scene.capacity, job.resources, bound_by)
 
 
-def judge(scene: Scene, job: Job) -> Fit:
+def _when_routed(scene: Scene, job: Job, queue: Queue) -> Fit:
+    snapshot, server = scene.snapshot, scene.snapshot.server
+    ends = destinations(queue, snapshot.queues)
+    if ends is None:
+        return Fit("unknown", reason="its queue routes to another server")
+    if not ends:
+        return Fit("unknown", reason="its queue routes to no execution queue")
+
+    def in_queue(asked: Resources, end: Queue) -> Fit:
+        completed = with_defaults(asked, end, server)
+        on_nodes = fit_within(scene.capacity, completed, bindings(end, snapshot.policy))
+        if parse_request(completed).not_understood:
+            return on_nodes
+        return broken_limit(asked, end, server) or on_nodes
+
+    requests = possible_requests(job.resources, queue, server)
+    return best(in_queue(asked, end) for asked in requests for end in ends)
+
+
+def _held_for_a_limit(scene: Scene, job: Job, queue: Queue) -> Fit | None:
+    """TORQUE checks limits only as a job enters a queue. Later, only a scheduler enforces them."""
     snapshot = scene.snapshot
+    scheduled = snapshot.scheduled(job)
+    if scheduled is None or not scheduled.scheduler_holds:
+        return None
+    if scheduled.cause(scene.now) in ("", "rm-failure", "walltime-race"):
+        return None  # a person's hold, or the scheduler was willing to start it
+    if snapshot.policy.kind != "maui":
+        return broken_limit(job.resources, queue, snapshot.server)
+    most = {name: value for name, value in queue.limits.most.items() if name in _MAUI_READS}
+    return broken_limit(job.resources, Queue(queue.name, limits=Limits(most)), Server())
+
+
+def judge(scene: Scene, job: Job) -> Fit:
+    queue = scene.snapshot.queues.get(job.queue)
+    if queue and queue.routing:
+        known, key = _ROUTED.setdefault(scene, {}), (queue.name, job.resources)
+        return known.get(key) or known.setdefault(key, _when_routed(scene, job, queue))
     on_nodes = _on_nodes(scene, job)
-    queue = snapshot.queues.get(job.queue)
-    if queue is None or on_nodes.verdict == "unknown":
+    if queue is None or parse_request(job.resources).not_understood:
         return on_nodes
-    if queue.routing:
-        if not set(queue.destinations) <= snapshot.queues.keys():
-            return Fit("unknown", reason="its queue routes to another server")
-    # TORQUE checks limits only as a job enters a queue. From then on, they bind it only if
-    # the scheduler holds it for them.
-    elif not ((scheduled := snapshot.scheduled(job)) and scheduled.scheduler_holds):
-        return on_nodes
-    return refusal_by_queues(job.resources, queue, snapshot.queues, snapshot.server) or on_nodes
+    return _held_for_a_limit(scene, job, queue) or on_nodes
 
 
 @fact("job", "text")
