@@ -18,10 +18,12 @@ class Judge:
         self.truth = truth
         self.done = defaultdict(list)  # by job: (kind, change)
         self.holds = {}  # by job: when the daemon set its operator hold, and when that is due
-        self._right = []
+        self.kills = Counter()  # by job; an attempt may have been spent on each
+        self.last, self._right = None, []
 
     def judge(self, change, queued):
         """Returns why the command was wrong, if it was. `queued` has the ids that Maui lists."""
+        self.last = change
         if not self.truth.of(change.job):
             return "it names no one job"
         if change.before is None or change.before.state == "C":
@@ -33,13 +35,16 @@ class Judge:
         why = "; ".join(objections)
         self._note(kind, change)
         if not why:
-            self._right.append((kind, change.stamp))
+            self._right.append((kind, change))
         return why
 
     def repairs(self, succeeded):
         """How often each kind was rightly tried, and its command exited 0."""
-        counts = Counter(kind for kind, stamp in self._right if stamp in succeeded)
+        counts = Counter(kind for kind, change in self._right if change.stamp in succeeded)
         return dict.fromkeys(KINDS, 0) | counts
+
+    def rightly_purged(self, job):
+        return any(kind == "purge" and change.job == job for kind, change in self._right)
 
     def times(self, job, *kinds):
         return [change.at for kind, change in self.done.get(job, ()) if kind in kinds]
@@ -72,7 +77,9 @@ class Judge:
             return "lift", self._lift(change, set(holds) - {"n"})
         if (change.option("-W") or "").startswith("comment="):
             own_hold = self.times(change.job, "hold", "clean-up hold", "hand-over")
-            withdraws = self.times(change.job, "comment") and not self._too_large(change)
+            withdraws = self.times(change.job, "comment") and not self.truth.holds(
+                "too large", change.job, change.at
+            )
             kind = "hold's comment" if own_hold else "withdrawal" if withdraws else "comment"
             return kind, self._comment(change, kind)
         if (change.option("-l") or "").startswith("neednodes="):
@@ -101,7 +108,7 @@ class Judge:
 
     def _hand_over(self, change):
         yield from self._hold(change)
-        if len(self.times(change.job, "hold")) < 2:
+        if len(self.times(change.job, "hold")) + self.kills[change.job] < 2:
             yield "it had not had its attempts"
         since = self.truth.since("outage", "cluster", change.at)
         in_outage = since and self.truth.of(change.job).kind == "outage"

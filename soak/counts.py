@@ -16,6 +16,7 @@ FAULTS = "faults of the daemon"
 
 GRACE = 12 * MINUTE  # for the server to notice, some polls, and a busy machine
 _GONE_FOR = 3 * MINUTE  # a job in transit between queues, or its record, may be missed once
+_AFTER_A_KILL = 2 * HOUR + 10 * MINUTE
 _SIGNATURE = "torquewatch"
 
 
@@ -40,6 +41,7 @@ class Counts:
     def read_records(self, queued):
         """Needs no server."""
         self.daemon.read_log()
+        self.judge.kills = Counter(job for _, job in self.daemon.kills())
         for change in self.daemon.new_changes():
             if why := self.judge.judge(change, queued):
                 command = " ".join(word[:40] for word in change.argv)
@@ -97,18 +99,21 @@ class Counts:
                 self._report = []
         return self._report
 
+    def _excuse(self, job):
+        """After a kill the daemon waits for a late effect of its command, and then backs off."""
+        return _AFTER_A_KILL * self.judge.kills[job]
+
     def _own_holds(self, now, live):
         for job, (set_at, due) in list(self.judge.holds.items()):
-            if now < due + GRACE:
+            if now < due + GRACE + self._excuse(job):
                 continue
             del self.judge.holds[job]
             if job not in live or "o" not in live[job].holds:
                 continue
-            killed = job in (victim for _, victim in self.daemon.kills())
             held = f"held since {self.truth.when(set_at)}"
             if not self._is_told(job):
                 self._hit_job(OVERDUE, job, now, f"{held}, and nobody is told")
-            elif self.truth.administrator_changed(job, set_at, now) or killed:
+            elif self.truth.administrator_changed(job, set_at, now) or self._excuse(job):
                 self.told["a hold that the daemon may not lift"] += 1
             else:
                 self._hit_job(OVERDUE, job, now, f"{held}; told, but no administrator changed it")
@@ -151,7 +156,7 @@ class Counts:
             (job, fault), start = key, self._since[key]
             # A restart of the server starts the daemon's count again.
             restarts = (end for _, end in self.truth.periods["restart", "server"])
-            if now - max([start, *restarts]) < faults[key] + GRACE:
+            if now - max([start, *restarts]) < faults[key] + GRACE + self._excuse(job):
                 continue
             self._settled.add(key)
             if self._is_told(job):
@@ -189,7 +194,7 @@ class Counts:
         if self.truth.deleted(task, now):
             return "deleted by a person"
         if self.judge.times(task, "purge"):
-            return "lost" if submission.rerunnable else "purged"
+            return "purged" if self.judge.rightly_purged(task) else "lost"
         if self._starts.get(task):
             at, nodes = self._starts[task][-1]
             requeued = any(t > at for t in self.judge.times(task, "requeue", "forced requeue"))

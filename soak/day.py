@@ -137,14 +137,16 @@ class Day:
             return
         now, self._unanswered = self.site.now(), 0
         self._looks += 1
-        # Maui stalls while it tries a node that is cut off. Its old list would prove nothing.
+        # If Maui does not answer, its old list proves nothing.
         scheduled = self.attempt(self.site.scheduler_states)
         self.scheduled = scheduled or self.scheduled
         self.counts.look(now, self.jobs, scheduled or {})
 
     def _no_answer(self, error):
         now = self.site.now()
-        self.counts.hit(UNANSWERED, now, now, str(error))
+        last = self.counts.judge.last
+        after = f"; the daemon's last change: {' '.join(last.argv)[:80]}" if last else ""
+        self.counts.hit(UNANSWERED, now, now, f"{error}{after}")
         self._unanswered += 1
         if self._unanswered % _HUNG_AFTER == 0:
             self.restart_server()

@@ -30,8 +30,8 @@ def _victims(day, node):
     start("alice", "rerunnable")
     start("alice", "not rerunnable", "-r n")
     # Maui ignores the tie, and would restart the job before it is untied if its queue ran.
-    attempt(day.site.qmgr, "set queue paused started = false")
     attempt(people.start_on, node, "bob", "tied", "-q paused", _LONG, tied_to=node)
+    attempt(day.site.qmgr, "set queue paused started = false")
     attempt(_wide, day, (node, other), "first node dies", pinned=True)
     attempt(_wide, day, (other, node), "second node dies", pinned=day.random.random() < 0.5)
     if awaited := start("alice", "has a dependant", "-r n"):
@@ -97,21 +97,31 @@ def crash(day, node):
     site.boot(node)
     truth.end("off", node, site.now())
     day.people.note("fault", node, "boot")
-    site.qmgr("set queue paused started = true")
+    day.start(_insist(day, "qmgr -c 'set queue paused started = true'"))
     yield 45 * MINUTE
     for array in limited:
         day.delete_if_queued(array)
+
+
+def _insist(day, script):
+    while day.attempt(day.site.do, "root", script) is None:
+        yield MINUTE
 
 
 def partition(day, node):
     site, truth = day.site, day.truth
     for options in ("-q batch", "-q batch -r n"):
         day.attempt(day.people.start_on, node, "alice", "cut off", options, 40 * MINUTE)
+    # A start on a cut-off node hangs Maui until the kernel gives up, and the kernel's clock is
+    # not fast. So nothing is started until the server has noticed.
+    day.attempt(site.do, "root", "schedctl -s")
     yield 2 * MINUTE
     site.unplug(node)
     truth.begin("cut off", node, site.now())
     day.people.note("fault", node, "unplug")
-    yield 26 * MINUTE
+    yield 6 * MINUTE
+    day.start(_insist(day, "schedctl -r"))
+    yield 21 * MINUTE
     site.plug(node)
     truth.end("cut off", node, site.now())
     day.people.note("fault", node, "plug")
