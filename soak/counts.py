@@ -17,6 +17,8 @@ FAULTS = "faults of the daemon"
 GRACE = 12 * MINUTE  # for the server to notice, some polls, and a busy machine
 _GONE_FOR = 3 * MINUTE  # a job in transit between queues, or its record, may be missed once
 _AFTER_A_KILL = 2 * HOUR + 10 * MINUTE
+_UNEXPLAINED = "not started, for no reason that is known"
+_BLIND_FOR = 30 * MINUTE  # past this, failed reads excuse nothing
 _SIGNATURE = "torquewatch"
 
 
@@ -85,8 +87,9 @@ class Counts:
             if fits and record.state == "Q" and "can never start" in record.comment:
                 self._hit_job(WRONG, job, now, "it fits, and is still said never to start")
 
-    def _is_told(self, job):
-        subjects = (job, self.truth.of(job).id)
+    def _is_told(self, job, with_siblings=False):
+        submission = self.truth.of(job)
+        subjects = {job, submission.id, *(submission.tasks if with_siblings else ())}
         if any(subject in subjects for subject, _ in self.daemon.told):
             return True
         return any(s in subjects and decision == "tell" for s, _, decision in self._findings())
@@ -99,13 +102,18 @@ class Counts:
                 self._report = []
         return self._report
 
+    def _in_sight_since(self, start):
+        """A restart starts the daemon's count again. So does a failed read that it owns up to."""
+        restarts = (end for _, end in self.truth.periods["restart", "server"])
+        return max(start, min(self.daemon.blind_at, start + _BLIND_FOR), *restarts)
+
     def _excuse(self, job):
         """After a kill the daemon waits for a late effect of its command, and then backs off."""
         return _AFTER_A_KILL * self.judge.kills[job]
 
     def _own_holds(self, now, live):
         for job, (set_at, due) in list(self.judge.holds.items()):
-            if now < due + GRACE + self._excuse(job):
+            if now < self._in_sight_since(due) + GRACE + self._excuse(job):
                 continue
             del self.judge.holds[job]
             if job not in live or "o" not in live[job].holds:
@@ -146,7 +154,7 @@ class Counts:
                 back_off = 30 * MINUTE if self.judge.times(job, "release") else 0
                 yield job, "a batch hold whose cause is gone", 5 * MINUTE + back_off
             elif record.state in "QH" and "o" not in record.holds:
-                yield job, "not started, for no reason that is known", 3 * HOUR
+                yield job, _UNEXPLAINED, 3 * HOUR
 
     def _stuck(self, now, live, scheduled):
         faults = {(job, fault): time for job, fault, time in self._faults(now, live, scheduled)}
@@ -154,12 +162,11 @@ class Counts:
         self._settled &= faults.keys()
         for key in faults.keys() - self._settled:
             (job, fault), start = key, self._since[key]
-            # A restart of the server starts the daemon's count again.
-            restarts = (end for _, end in self.truth.periods["restart", "server"])
-            if now - max([start, *restarts]) < faults[key] + GRACE + self._excuse(job):
+            if now - self._in_sight_since(start) < faults[key] + GRACE + self._excuse(job):
                 continue
             self._settled.add(key)
-            if self._is_told(job):
+            # Members behind a slot limit wait for those that are stuck.
+            if self._is_told(job, fault == _UNEXPLAINED and self.truth.of(job).slot_limit):
                 self.told[fault] += 1
             else:
                 self._hit_job(STUCK, job, now, f"{fault}, since {self.truth.when(start)}")
@@ -169,7 +176,7 @@ class Counts:
         since = self.truth.since("outage", "cluster", now)
         if since and now - since > 30 * MINUTE and not self.truth.holds("judged", since, now):
             self.truth.begin("judged", since, now)
-            if any(s == "cluster" and "stage" in rule for s, rule, _ in self._findings()):
+            if any(s == "cluster" and "stage-in" in text for s, text, _ in self._findings()):
                 self.told["an outage"] += 1
             else:
                 self.hit(STUCK, since, now, "three users' stage-ins fail: no finding on cluster")

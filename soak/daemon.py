@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 
 from soak.site import CommandError, Record, parse_records, short
 
@@ -65,6 +66,7 @@ class Daemon:
     def __init__(self, site, program, folder, kill_one_in):
         self.site, self.folder = site, folder
         self.events, self.told, self.faults = Counter(), set(), []
+        self.failed_reads, self.blind_at = Counter(), 0  # by source, and when the last one was
         self._command = f"{program} -c {folder}/torquewatch.toml"
         self._log, self._changes = Tail(folder / "log"), Tail(folder / "changes")
         for name in ("kills", "statuses"):
@@ -121,6 +123,9 @@ class Daemon:
                 continue  # the shell's word on a kill
             if "Traceback" in entry["message"]:
                 self.faults.append(f"{entry['time']} {entry['message'][-300:]}")
+            if blind := re.match(r"cannot see (\w+)", entry["message"]):
+                self.failed_reads[blind[1]] += 1
+                self.blind_at = datetime.fromisoformat(entry["time"]).timestamp()
             event, subject = entry.get("event"), short(entry.get("subject") or "")
             self.events[event or "other"] += 1
             key = (subject, entry.get("rule"))
@@ -130,13 +135,13 @@ class Daemon:
                 self.told.discard(key)
 
     def findings(self):
-        """The subject, rule and decision of each finding in a fresh report."""
+        """The subject, summary and decision of each finding in a fresh report."""
         text = self.site.do("root", f"{self._command} report --format json || true", patience=30)
         try:
             findings = json.loads(text)["findings"]
         except (ValueError, KeyError):
             raise CommandError(f"report printed no findings: {text[:200]}") from None
-        return [(short(f["subject"]), f["rule"], f["decision"]) for f in findings]
+        return [(short(f["subject"]), f["summary"], f["decision"]) for f in findings]
 
     def memory_mb(self):
         status = self.site.do("root", f"cat /proc/$(cat {self.folder}/pid)/status")

@@ -38,7 +38,7 @@ def one_round(day, number):
     yield 163, faults.restart(day)
     yield 178, faults.crash(day, third)
     if number % 2 == 0:
-        yield (165 if number % 4 else 112), workload.large_array(day)
+        yield (165 if number % 4 else 92), workload.large_array(day)
     if number == 2:
         yield 12, workload.outage(day)
     for story in (
@@ -194,6 +194,7 @@ class Day:
             "looks": self._looks,
             "commands": Counter(commands),
             "kills": Counter(moment for moment, _ in self.daemon.kills()),
+            "failed reads of the daemon": self.daemon.failed_reads,
             "events in the daemon's log": self.daemon.events,
             "memory in MB, each hour": self.memory,
             "steps of the driver that failed": self.troubles,

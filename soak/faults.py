@@ -19,6 +19,16 @@ def _wide(day, nodes, kind, pinned):
     )  # fmt: skip
 
 
+def _array_on(day, node):
+    """One member stays queued, which shows that nobody has deleted the array."""
+    options = f"-t 1-3 {day.people.in_seconds(100)}"
+    last = day.truth.of(_pinned(day, node, "alice", "array on the node", options, _LONG)).tasks[-1]
+    yield 20
+    day.people.hold(last, "u")
+    yield 60 * MINUTE
+    day.people.delete(last)
+
+
 def _victims(day, node):
     """Starts one job of each kind on the node, and returns those that a person will delete."""
     people, attempt = day.people, day.attempt
@@ -36,7 +46,7 @@ def _victims(day, node):
     attempt(_wide, day, (other, node), "second node dies", pinned=day.random.random() < 0.5)
     if awaited := start("alice", "has a dependant", "-r n"):
         attempt(people.dependant, awaited)
-    attempt(_pinned, day, node, "alice", "array on the node", "-t 1-2", _LONG)
+    day.start(_array_on(day, node))
     limited = [attempt(_pinned, day, node, "bob", "limited on the node", "-t 1-3%2", _LONG)]
     for nodes in ((node, other), (other, node)):
         options = f"-q batch -t 1-3%2 -l nodes={'+'.join(map(full, nodes))}"
@@ -80,7 +90,7 @@ def _held_after_a_defer(day, node):
 def crash(day, node):
     site, truth, flag = day.site, day.truth, day.folder / "off" / node
     deleted, limited = _victims(day, node)
-    yield 3 * MINUTE
+    yield 4 * MINUTE
     site.crash(node)
     flag.touch()
     truth.begin("off", node, site.now())
@@ -110,11 +120,11 @@ def _insist(day, script):
 
 def partition(day, node):
     site, truth = day.site, day.truth
-    for options in ("-q batch", "-q batch -r n"):
-        day.attempt(day.people.start_on, node, "alice", "cut off", options, 40 * MINUTE)
     # A start on a cut-off node hangs Maui until the kernel gives up, and the kernel's clock is
     # not fast. So nothing is started until the server has noticed.
-    day.attempt(site.do, "root", "schedctl -s")
+    yield from _insist(day, "schedctl -s")
+    for options in ("-q batch", "-q batch -r n"):
+        day.attempt(day.people.start_on, node, "alice", "cut off", options, 40 * MINUTE)
     yield 2 * MINUTE
     site.unplug(node)
     truth.begin("cut off", node, site.now())

@@ -52,8 +52,9 @@ def over_the_user_limit(day):
 
 
 def large_array(day):
-    day.people.submit("bob", "large array", "-t 1-310", 5)
-    yield 0
+    array = day.people.submit("bob", "large array", "-t 1-310", 5)
+    yield 4 * HOUR
+    day.delete_if_queued(array)
 
 
 def unmade_tasks(day):
