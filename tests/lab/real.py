@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from tests.lab.base import NODES, Lab
 from torquewatch.clock import Clock
+from torquewatch.cluster.units import clock_text
 from torquewatch.process import Result, SystemRunner
 from torquewatch.simulator.cluster import CONFIRM_OFF
 
@@ -78,6 +79,12 @@ class RealLab(Lab):
     def runner(self, user):
         return _Runner(self, user)
 
+    def read_all(self, commands):
+        """The time, and what each command prints for root. One shell is quicker than several."""
+        script = "; printf '\\0'; ".join(["set -f; date +%s", *commands])
+        now, *outputs = self.shell("head", f"{script}; true").split("\0")
+        return int(now), outputs
+
     def is_on(self, node):
         return self._on(node, "root", ["true"]).ok
 
@@ -113,6 +120,9 @@ class RealLab(Lab):
 
     def pause_scheduler(self):
         self.must("root", "schedctl -s")
+
+    def set_defer_time(self, seconds):
+        self.must("root", f"changeparam DEFERTIME {clock_text(seconds)}")
 
     def create_file(self, path):
         self.shell("head", f"echo data > {shlex.quote(path)}")

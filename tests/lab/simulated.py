@@ -21,6 +21,11 @@ class SimulatedLab(Lab):
         self.crash, self.boot = cluster.crash, cluster.boot
         self.unplug, self.plug = cluster.unplug, cluster.plug
 
+    def read_all(self, commands):
+        """The time, and what each command prints for root."""
+        outputs = [self.run("root", *command.split()).stdout.decode() for command in commands]
+        return self.clock.wall(), outputs
+
     def stop_server(self):
         self.server.up = False
 
@@ -35,6 +40,9 @@ class SimulatedLab(Lab):
 
     def pause_scheduler(self):
         self.cluster.scheduler.pause()
+
+    def set_defer_time(self, seconds):
+        self.cluster.scheduler.defer_time = seconds
 
     def create_file(self, path):
         self.server.files.add(path)

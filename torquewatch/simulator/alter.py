@@ -16,12 +16,11 @@ _WHILE_RUNNING = {"Job_Name", "Hold_Types", "Rerunable", "comment", "walltime", 
 def qalter(server: SimServer, user: str, words: list[str]) -> str:
     pairs, ids = getopt.getopt(words, "W:a:l:N:h:r:t:")
     changes = _changes(pairs)
-    job = requested_job(server, user, "qalter", ids[0])
-    if is_parent(job.id):
+    if (job := server.find(ids[0])) and is_parent(job.id):  # whose it is, is checked only later
         if limit := dict(pairs).get("-t", "").partition("%")[2]:
             arrays.set_slot_limit(server, job, int(limit))
         _modify_members(server, user, job, changes)
-    modify(server, user, job, changes)
+    modify(server, user, requested_job(server, user, "qalter", ids[0]), changes)
     return ""
 
 
@@ -42,10 +41,12 @@ def _changes(pairs: list[tuple[str, str]]) -> dict[str, str]:
 
 
 def _modify_members(server: SimServer, user: str, parent: SimJob, changes: dict[str, str]) -> None:
+    """2.5 looks only at how the last member fared."""
     failed = False
     for member in server.members(parent):
         try:
             modify(server, user, member, changes)
+            failed = failed and not server.old
         except Refusal:
             failed = True
     if failed:

@@ -29,7 +29,7 @@ def parse(server: "SimServer", request: str, idle_limit: str | None) -> SimArray
         raise Refusal(235, f"qsub: {said}" if server.old else f"qsub: submit error ({said})")
     limit = asked or most
     array = SimArray(ranges if server.old else request, indices, uncreated=[*indices])
-    array.slot_limit = int(limit) if limit else None
+    array.slot_limit = array.saved_slot_limit = int(limit) if limit else None
     if server.major >= 6:
         array.idle_limit = int(idle_limit or server.settings.get("idle_slot_limit", _IDLE_LIMIT))
     return array
@@ -49,7 +49,8 @@ def make_members(server: "SimServer", parent: SimJob) -> None:
     if array is None or server.queues[parent.queue]["queue_type"].lower() != "execution":
         return
     while array.uncreated:
-        _make_member(server, parent, array, array.uncreated.pop(0))
+        _make_member(server, parent, array, first_batch=True)
+        del array.uncreated[0]
         if array.idle_limit is not None and array.idle >= array.idle_limit:
             break
     for place, member in enumerate(server.members(parent)):
@@ -63,24 +64,28 @@ def _holds_for_slots(server: "SimServer") -> bool:
     return server.settings.get("moab_array_compatible", "True") == "True"
 
 
-def _make_member(server: "SimServer", parent: SimJob, array: SimArray, index: int) -> bool:
+def _make_member(server: "SimServer", parent: SimJob, array: SimArray, first_batch: bool) -> bool:
+    index = array.uncreated[0]
     if index in array.unlisted or parent.id.replace("[]", f"[{index}]") in server.jobs:
         return True
     if server.major >= 6 and queue_is_full(server, parent.queue):
         array.unlisted.append(index)
         return False
-    _enqueue(server, parent, index)
+    _enqueue(server, parent, index, first_batch)
     array.idle, array.created = array.idle + 1, array.created + 1
     return True
 
 
-def _enqueue(server: "SimServer", parent: SimJob, index: int) -> None:
+def _enqueue(server: "SimServer", parent: SimJob, index: int, first_batch: bool) -> None:
     member = copy.copy(parent)
     member.id, member.after = parent.id.replace("[]", f"[{index}]"), [*parent.after]
-    member.before, member.modified, member.state = [], True, "H"
+    member.before, member.modified, member.name = [], True, f"{parent.name}-{index}"
+    member.state, member.substate = "H", 20
     server.jobs[member.id] = member
+    if not first_batch:
+        member.state = "T"
+        server.evaluate(member)
     dependencies.register(server, member)
-    server.evaluate(member)
 
 
 def _make_next_member(server: "SimServer", job: SimJob, array: SimArray) -> None:
@@ -88,7 +93,7 @@ def _make_next_member(server: "SimServer", job: SimJob, array: SimArray) -> None
     array.idle -= 1
     parent = server.jobs.get(parent_of(job.id))
     wanted = array.uncreated and array.idle_limit is not None and array.idle < array.idle_limit
-    if parent and wanted and _make_member(server, parent, array, array.uncreated[0]):
+    if parent and wanted and _make_member(server, parent, array, first_batch=False):
         del array.uncreated[0]
 
 
@@ -105,12 +110,14 @@ def count_start(server: "SimServer", job: SimJob) -> None:
     if server.old or array.running < len(array.indices):
         array.running += 1
     _make_next_member(server, job, array)
+    _after_counting(server, job, array)
 
 
 def count_rerun(server: "SimServer", job: SimJob) -> None:
     if job.array and not server.old:
         job.array.running = max(0, job.array.running - 1)
         job.array.idle += 1
+        _after_counting(server, job, job.array)
 
 
 def count_end(server: "SimServer", job: SimJob, state: str, status: int) -> None:
@@ -126,6 +133,11 @@ def count_end(server: "SimServer", job: SimJob, state: str, status: int) -> None
     array.succeeded, array.failed = array.succeeded + (status == 0), array.failed + (status != 0)
     if "l" not in job.holds if server.old else array.running < (array.slot_limit or 0):
         free_a_slot(server, job)
+    _after_counting(server, job, array)
+
+
+def _after_counting(server: "SimServer", job: SimJob, array: SimArray) -> None:
+    array.saved_slot_limit = array.slot_limit
     if parent := server.jobs.get(parent_of(job.id)):
         dependencies.settle_array(server, parent)
 
@@ -196,8 +208,12 @@ def check_slot_limit(server: "SimServer", job: SimJob) -> None:
 
 
 def show_progress(server: "SimServer", parent: SimJob) -> None:
-    """Each listing works a parent's state out from the counts, and saves the parent."""
-    if array := parent.array:
+    """Each listing works a parent's state out, and saves the parent."""
+    if server.old:
+        states = {member.state.replace("S", "R") for member in server.members(parent)} & set("RQHC")
+        state = "R" if "R" in states else states.pop() if len(states) == 1 else "Q"
+        server.set_state(parent, state, parent.substate)
+    elif array := parent.array:
         ended = array.succeeded + array.failed
         over = ended and ended >= len(array.indices)
         server.set_state(parent, "R" if array.running else "C" if over else "Q", parent.substate)
@@ -208,7 +224,7 @@ def recover(server: "SimServer", parent: SimJob) -> None:
     if (array := parent.array) is None or server.old:
         return
     while array.unlisted:
-        _enqueue(server, parent, array.unlisted.pop(0))
+        _enqueue(server, parent, array.unlisted.pop(0), first_batch=False)
     if array.created and not any(server.members(parent)):
         del server.jobs[parent.id]
     elif array.uncreated and array.created < (array.idle_limit or 0):

@@ -1,5 +1,6 @@
 """The simulated cluster as a whole: its clock, its commands, and what can go wrong with it."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _TORQUE: dict[str, Callable[[SimServer, str, list[str]], str]] = {
         alter.qalter, running.qrun, running.qsig, running.qrerun, delete.qdel, qmgr.qmgr,
     )
 }  # fmt: skip
+_ASK_TWICE = ("qdel", "qhold", "qrls", "qalter")  # on 6.1, when the server refuses
 _SHARED = (scheduling.showq, scheduling.showconfig, scheduling.sethold, scheduling.releasehold)
 _SCHEDULERS: dict[str, dict[str, Callable[[SimScheduler, list[str]], str]]] = {
     "none": {},
@@ -126,11 +128,13 @@ class SimulatedCluster(Clock):
                 raise Refusal(1 if command == "pbsnodes" else 111, refused)
             if server.hung:
                 raise Hang
-            return (
-                submit.qsub(server, user, words, stdin)
-                if command == "qsub"
-                else _TORQUE[command](server, user, words)
-            )
+            if command == "qsub":
+                return submit.qsub(server, user, words, stdin)
+            job = server.find(words[-1]) if command in _ASK_TWICE and server.major >= 6 else None
+            if job and job.state != "C":
+                with contextlib.suppress(Refusal):
+                    return _TORQUE[command](server, user, words)
+            return _TORQUE[command](server, user, words)
         if command not in _SCHEDULERS[scheduler.kind]:
             raise Refusal(127, "not found in PATH")
         if words == ["--version"]:

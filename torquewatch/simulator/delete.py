@@ -20,6 +20,9 @@ def qdel(server: SimServer, user: str, words: list[str]) -> str:
             raise unauthorized("qdel", job)
         _purge(server, job)
     else:
+        for kind, name in job.before if server.major >= 6 else []:
+            if kind == "beforeany" and name in server.jobs:  # even if the qdel then fails
+                dependencies.release(server, server.jobs[name], "afterany", job.id)
         server.log_request(job, "Job deleted", user)
         if job.state not in "RSE":
             _delete_waiting(server, job)
@@ -38,7 +41,7 @@ def _purge(server: SimServer, job: SimJob) -> None:
         arrays.count_end(server, job, job.state, 0)
     server.remove(job)
     if server.major >= 6:
-        dependencies.settle(server, job, job.exit_status or 0)
+        dependencies.settle(server, job)
 
 
 def _delete_waiting(server: SimServer, job: SimJob) -> None:
@@ -48,26 +51,33 @@ def _delete_waiting(server: SimServer, job: SimJob) -> None:
         arrays.count_end(server, job, state, 0)
     elif "l" not in job.holds:
         arrays.free_a_slot(server, job)
-    server.complete(job)
     if server.major >= 6:
-        dependencies.settle(server, job, _KILLED if state == "Q" else 0)
+        job.substate = dependencies.ABORTED if state == "Q" else job.substate
+        dependencies.settle(server, job)
+    server.complete(job)
 
 
 def _delete_array(server: SimServer, parent: SimJob, purge: bool) -> None:
     """It logs no request, and exits 0 even if a member on a dead node runs on."""
-    members = list(server.members(parent))
-    if parent.array:
-        parent.array.purged += len(parent.array.uncreated) * (not server.old)
-        parent.array.uncreated.clear()
-    for member in members:
-        if purge:
+    if (array := parent.array) is None or not any(server.members(parent)):
+        if not server.old:
+            del server.jobs[parent.id]  # with any tasks that it had yet to make
+        return
+    signalled, deleted = [], 0
+    for index in array.indices:  # each deletion may make a further member
+        member = server.jobs.get(parent.id.replace("[]", f"[{index}]"))
+        if member and purge:
             _purge(server, member)
-        elif member.state in "QHW":
+        elif member and (state := member.state) not in "EC":
+            if state in "RS":
+                signalled.append(member)
+            else:
+                server.complete(member)
+                deleted += 1
             if not server.old:
-                arrays.count_end(server, member, member.state, 0)
-            server.complete(member)
-    for member in members:
-        if not purge and member.state in "RS" and server.first_node(member).reachable:
+                arrays.count_end(server, member, state, 0)
+    if not server.old:
+        array.failed, array.done = array.failed + deleted, array.done + deleted
+    for member in signalled:
+        if server.first_node(member).reachable:
             server.finish(member, _KILLED)
-    if not server.old and not any(server.members(parent)):
-        server.jobs.pop(parent.id, None)

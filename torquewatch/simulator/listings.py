@@ -130,25 +130,31 @@ def _cores(server: SimServer, cores: list[int]) -> list[str]:
     return [f"{cores[0]}-{cores[-1]}" if unbroken else ",".join(map(str, cores))]
 
 
+def _depend(server: SimServer, job: SimJob) -> str:
+    by_kind: dict[str, str] = {}
+    for kind, other in job.after + job.before:
+        by_kind[kind] = f"{by_kind.get(kind, kind)}:{other}{'@head' * server.old}"
+    return ",".join(by_kind.values())
+
+
 def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, object]:
     used = int(server.monotonic - job.started) if job.state in "RS" and job.slots else None
-    holds = "".join(kind for kind in ("uos" if server.old else "uosl") if kind in job.holds)
+    holds = "".join(kind for kind in ("sou" if server.old else "soul") if kind in job.holds)
     shows_request = job.array and (server.old or is_parent(job.id))
     slots = (
         f"{name}/{part}" for name, cores in job.slots.items() for part in _cores(server, cores)
     )
-    suffix = "@head" if server.old else ""
     return {
         "Job_Id": job.id,
         "Job_Name": job.name,
         "Job_Owner": f"{job.owner}@head",
-        "resources_used": None if used is None else {"walltime": clock_text(used)},
+        "resources_used": None if used is None else {"walltime": clock_text(job.used or 0)},
         "job_state": job.state,
         "queue": job.queue,
         "server": "head",
         "Account_Name": job.account,
         "ctime": job.ctime,
-        "depend": ",".join(f"{kind}:{other}{suffix}" for kind, other in job.after + job.before),
+        "depend": _depend(server, job),
         "exec_host": "+".join(slots),
         "Execution_Time": job.execution_time,
         "Hold_Types": holds or "n",
@@ -164,7 +170,9 @@ def job_attributes(server: SimServer, user: str, job: SimJob) -> dict[str, objec
         "etime": job.etime,
         "exit_status": job.exit_status,
         "start_time": job.start_time,
-        "Walltime": None if used is None else {"Remaining": job.walltime - used},
+        "Walltime": {"Remaining": job.walltime - used}
+        if used is not None and job.state == "R"
+        else None,
         "start_count": job.start_count or None,
         "fault_tolerant": job.fault_tolerant,
         "comp_time": job.comp_time,

@@ -11,7 +11,8 @@ def qmgr(server: SimServer, user: str, words: list[str]) -> str:
     for setting in rest.split(","):
         key, _, value = map(str.strip, setting.partition("="))
         if kind == "node":
-            setattr(server.nodes[name], {"power_state": "power_state", "note": "note"}[key], value)
+            if key in ("power_state", "note"):
+                setattr(server.nodes[name], key, value)
         elif verb == "unset":
             target.pop(key, None)
         elif kind == "server" and key in ("node_check_rate", "keep_completed"):

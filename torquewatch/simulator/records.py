@@ -1,6 +1,7 @@
 """What the simulated pbs_server keeps about each job, array and node."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torquewatch.cluster.request import Request, parse_request
 from torquewatch.cluster.units import parse_clock
@@ -13,9 +14,11 @@ class SimArray:
     request: str
     indices: list[int]
     slot_limit: int | None = None
+    saved_slot_limit: int | None = None  # the array is saved only when a member starts or ends
     idle_limit: int | None = None  # from 6.1, members are made only while fewer are idle
     uncreated: list[int] = field(default_factory=list)
     unlisted: list[int] = field(default_factory=list)  # on disk, but refused by a full queue
+    waiting: list[tuple[str, str]] = field(default_factory=list)  # (kind, id) of each dependant
     created: int = 0
     idle: int = 0
     running: int = 0
@@ -23,6 +26,16 @@ class SimArray:
     succeeded: int = 0
     failed: int = 0
     purged: int = 0
+
+
+class Saved(NamedTuple):
+    """The attributes that TORQUE sometimes changes without writing them to the job's file."""
+
+    holds: frozenset[str]
+    slots: dict[str, list[int]]
+    substate: int
+    etime: int | None
+    execution_time: int | None
 
 
 @dataclass
@@ -54,11 +67,14 @@ class SimJob:
     etime: int | None = None
     start_time: int | None = None
     comp_time: int | None = None
-    started: float = 0  # by the monotonic clock, as is `ended`
-    ended: float = 0
+    started: float = 0  # by the monotonic clock, as is `kept_until`
+    kept_until: float | None = None  # once it is complete
+    on_disk: Saved | None = None
+    used: int | None = None  # its walltime, as its first node last reported it
     runtime: float = 0
     script_status: int = 0
     exit_status: int | None = None
+    outcome: int = 0  # the exit status that dependencies go by: 0 until a run has ended
 
     @property
     def request(self) -> Request:

@@ -33,7 +33,7 @@ def requested_job(
         raise Refusal(153, unknown_job(server, command, job_id))
     if job.owner != user and not is_operator(user):
         raise unauthorized(command, job, "operation not permitted")
-    if job.state == "C" and not even_complete and not is_parent(job.id):
+    if job.state == "C" and not even_complete and (command == "qalter" or not is_parent(job.id)):
         raise Refusal(170, f"{command}: {BAD_STATE} MSG=invalid state for job - COMPLETE {job.id}")
     return job
 

@@ -38,9 +38,11 @@ def qsig(server: SimServer, user: str, words: list[str]) -> str:
         raise Refusal(224, f"qsig: Server could not connect to MOM {job.id}")
     if signal == "suspend":
         server.free_cores(job)
+        job.modified = not server.old
         server.set_state(job, "S", job.substate)
     elif signal == "resume" and job.state == "S":
         server.occupy(job)
+        job.modified = not server.old
         server.set_state(job, "R", job.substate)
     return ""
 
@@ -61,7 +63,7 @@ def qrerun(server: SimServer, user: str, words: list[str]) -> str:
         raise refusal(192, "job is not rerunnable", f"job {job.id} not rerunnable")
     if job.state in "EC":
         server.vacate(job)
-        job.comp_time = None
+        job.comp_time = job.kept_until = None
         server.set_state(job, *(("H", 20) if job.holds else ("Q", 10)))
     elif server.first_node(job).reachable:
         job.exit_status = 0

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torquewatch.cluster.ids import is_member, is_parent, short_id
-from torquewatch.simulator import arrays, dependencies, log
-from torquewatch.simulator.records import SimJob, SimNode
+from torquewatch.simulator import arrays, dependencies, log, recovery
+from torquewatch.simulator.records import Saved, SimJob, SimNode
 from torquewatch.simulator.reply import Refusal
 
 __all__ = ["SimJob", "SimNode", "SimServer"]
@@ -80,14 +80,24 @@ class SimServer:
         for job in [
             job
             for job in self.jobs.values()
-            if (job.state in "RC" or job.execution_time) and not is_parent(job.id)
+            if job.state == "R" or job.execution_time or job.kept_until
         ]:
             if job.execution_time and job.execution_time <= now:
                 self._end_wait(job)
-            if job.state == "R":
+            if job.state == "R" and not is_parent(job.id):
                 self._progress(job)
-            elif job.state == "C" and self.monotonic - job.ended > self.keep_completed:
-                self.remove(job)
+            elif job.kept_until and self.monotonic > job.kept_until:
+                self._stop_keeping(job)
+
+    def _stop_keeping(self, job: SimJob) -> None:
+        """6.1 keeps a job that was deleted before it ran twice as long."""
+        if job.state != "C":
+            job.kept_until = None
+        elif self.major >= 6 and job.comp_time is None and job.substate != dependencies.ABORTED:
+            job.comp_time, job.kept_until = self.now, (job.kept_until or 0) + self.keep_completed
+            self.save(job)
+        else:
+            self.remove(job)
 
     def _hear_from(self, node: SimNode) -> None:
         silence = self.monotonic - node.reported
@@ -112,21 +122,21 @@ class SimServer:
         first, elapsed = self.first_node(job), self.monotonic - job.started
         if not first.reachable:
             return
-        if (job.id, job.start_count) not in first.processes:  # the node has rebooted
-            if job.rerunnable:
-                self.rerun(job)
-            else:
-                self.finish(job, -4)
+        job.used = int(elapsed)
+        if (job.id, job.start_count) not in first.processes:
+            self.finish(job, 0)  # after a reboot, pbs_mom finds the processes gone and reports 0
         elif job.runtime <= job.walltime and elapsed >= job.runtime:
             if first.stage_out_hangs:
                 self.set_state(job, "E", 52)
             else:
                 self.finish(job, job.script_status)
         elif elapsed > job.walltime + first.kill_delay:
-            self.finish(job, -11)
+            self.finish(job, -10 if self.old else -11)
 
     def save(self, job: SimJob) -> None:
         """Moves mtime if the job is marked as modified. 6.1 clears that mark only at a restart."""
+        if job.modified or not self.old:
+            job.on_disk = Saved(job.holds, job.slots, job.substate, job.etime, job.execution_time)
         if job.modified:
             job.mtime, job.modified = self.now, self.major >= 6
 
@@ -144,7 +154,7 @@ class SimServer:
 
     def evaluate(self, job: SimJob, even_if_running: bool = False) -> None:
         """Works the state out again after a change to holds or the start time."""
-        if job.state in "RSEC" and not even_if_running:
+        if job.state in ("RSE" if self.old else "RSEC") and not even_if_running:
             self.save(job)
         elif job.holds:
             self.set_state(job, "H", 22 if job.substate == 22 else 20)
@@ -167,12 +177,23 @@ class SimServer:
         return True
 
     def run(self, job: SimJob, cores: dict[str, int], user: str) -> None:
+        for node in map(self.nodes.__getitem__, cores):
+            if node.down or node.offline or len(node.free_cores) < cores[node.name]:
+                said = f"cannot allocate node '{node.name}' to job - node not currently available"
+                raise Refusal(15046, f"Resource temporarily unavailable MSG={said}")
         job.slots = {name: self.nodes[name].free_cores[:count] for name, count in cores.items()}
         job.modified, first = True, self.first_node(job)
         self.log_request(job, "Job Run", user)
-        arrays.count_start(self, job)
+        try:
+            arrays.count_start(self, job)
+        except Refusal:
+            if self.old:
+                self.occupy(job)  # it forgets to give the cores back
+            raise
         if first.reachable and job.stagein and job.stagein.rpartition(":")[2] not in self.files:
+            self.save(job)  # on 2.5 nothing later is written, so a restart ends the wait
             job.execution_time = job.execution_time or self.now + STAGE_IN_RETRY
+            self.free_cores(job)
             self.set_state(job, "W", 37)
             return
         job.start_count, job.start_time, job.started = job.start_count + 1, self.now, self.monotonic
@@ -187,17 +208,18 @@ class SimServer:
             self.rerun(job)
             return
         self.occupy(job)
+        job.used = 0
         for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
 
     def occupy(self, job: SimJob) -> None:
         for name, slots in job.slots.items():
-            self.nodes[name].slots[job.id] = slots
+            self.nodes[name].slots[job.id] = [*self.nodes[name].slots.get(job.id, ()), *slots]
 
     def free_cores(self, job: SimJob) -> None:
-        for name in job.slots:
-            self.nodes[name].slots.pop(job.id, None)
+        for node in self.nodes.values() if job.array else map(self.nodes.__getitem__, job.slots):
+            node.slots.pop(job.id, None)
 
     def vacate(self, job: SimJob) -> None:
         """Only a first node that can be reached tells the others at once."""
@@ -211,7 +233,7 @@ class SimServer:
         """Its first node has reported that the job has stopped, and is to run again."""
         arrays.count_rerun(self, job)
         self.vacate(job)
-        job.slots, job.modified = {}, True
+        job.slots, job.modified = {} if self.old else job.slots, True
         self.evaluate(job, even_if_running=True)
 
     def requeue(self, job: SimJob) -> None:
@@ -225,14 +247,22 @@ class SimServer:
 
     def finish(self, job: SimJob, status: int) -> None:
         """Its first node has reported that the job has ended."""
-        job.exit_status, job.comp_time, job.modified = status, self.now, True
+        job.exit_status = job.outcome = status
+        job.comp_time, job.modified = self.now, True
         arrays.count_end(self, job, "R", status)
         self.complete(job)
-        dependencies.settle(self, job, status)
+        dependencies.settle(self, job)
+
+    def abort(self, job: SimJob) -> None:
+        state, job.kept_until = job.state, self.monotonic + self.keep_completed
+        self.set_state(job, "C", dependencies.ABORTED)
+        dependencies.settle(self, job)
+        arrays.count_end(self, job, state, job.outcome)
 
     def complete(self, job: SimJob) -> None:
-        self.vacate(job)
-        job.ended = self.monotonic
+        if job.state in "RSE":
+            self.vacate(job)
+        job.kept_until = self.monotonic + self.keep_completed
         self.set_state(job, "C", 59)
 
     def remove(self, job: SimJob) -> None:
@@ -242,14 +272,6 @@ class SimServer:
             arrays.count_removal(self, job)
 
     def restart(self) -> None:
-        """It forgets what nodes reported, and why a job waits. It moves no mtime."""
         self.up, self.hung = True, False
         self.log_version()
-        for node in self.nodes.values():
-            node.rectime, node.down, node.reported = None, True, self.monotonic
-        for job in list(self.jobs.values()):
-            job.modified = False
-            if is_parent(job.id):
-                arrays.recover(self, job)
-            elif job.state in "QHW":
-                self.evaluate(job)
+        recovery.recover(self)

@@ -45,8 +45,10 @@ def qsub(server: SimServer, user: str, words: list[str], script: str) -> str:
     if "depend" in extra:
         job.after = _dependencies(server, extra["depend"])
     server.jobs[job.id] = job
-    dependencies.register(server, job)
     server.evaluate(job)
+    dependencies.register(server, job)
+    job.modified = True
+    server.save(job)
     arrays.make_members(server, job)
     return f"{job.id}\n"
 
@@ -55,7 +57,7 @@ def _dependencies(server: SimServer, text: str) -> list[tuple[str, str]]:
     after = []
     for kind, *targets in (part.split(":") for part in text.split(",")):
         for target in targets:
-            if (other := server.find(target)) is None or other.state == "C":
+            if (other := server.find(target)) is None:
                 raise Refusal(208, "qsub: submit error (Invalid Job Dependency)")
             after.append((kind, other.id))
     return after

@@ -1,0 +1,1 @@
+"""The same random steps on a real TORQUE and on the simulator, and what differs."""
