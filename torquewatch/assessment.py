@@ -10,7 +10,7 @@ from torquewatch.diagnosis.matching import diagnose, lacking
 from torquewatch.diagnosis.observe import observe
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.diagnosis.sightings import update_sightings
-from torquewatch.journal.memory import Memory
+from torquewatch.journal.memory import Memory, Sighting
 from torquewatch.journal.store import Event
 from torquewatch.remedy import cases
 from torquewatch.remedy.planner import Decision, Planner
@@ -40,6 +40,12 @@ class Assessment:
         if "jobs" in self.snapshot.failed:
             return [f"jobs: {reasons['jobs']}; no rule could run on jobs"]
         lines = [f"journal: {self.journal_fault}"] if self.journal_fault else []
+        if incomplete := self.snapshot.schedule.incomplete:
+            lines.append(f"scheduler: {incomplete}")
+        lines += [
+            f"{rule}: {error}. This is a fault in torquewatch; please report it"
+            for rule, error in self.scene.errors.items()
+        ]
         for source, why in reasons.items():
             rules = sorted(rule for rule, lacked in self.blocked.items() if source in lacked)
             lines.append(
@@ -48,8 +54,13 @@ class Assessment:
         return lines
 
     @property
+    def missed_jobs(self) -> bool:
+        """Some jobs could not be judged, although every source answered."""
+        return bool(self.snapshot.schedule.incomplete or self.scene.errors)
+
+    @property
     def exit_status(self) -> int:
-        return 3 if self.snapshot.unreadable else 1 if self.decisions else 0
+        return 3 if self.snapshot.unreadable or self.missed_jobs else 1 if self.decisions else 0
 
 
 def assess(
@@ -66,12 +77,14 @@ def assess(
     findings = cases.with_open_cases(scene, site.rules, findings)
     lacked = ((rule, lacking(rule, scene)) for rule in site.rules.values() if rule.file.enabled)
     blocked = {rule.name: sources for rule, sources in lacked if sources}
-    events += update_sightings(scene, findings, blocked)
+    partly = [r.name for r in site.rules.values() if "scheduler" in r.needs]
+    unsure = {*blocked, *scene.errors, *(partly if snapshot.schedule.incomplete else ())}
+    events += update_sightings(scene, findings, unsure)
     spread = Spread(scene, findings)
     decisions = Planner(scene, site.config, spread).plan(findings)
     for decision in decisions:
         finding = decision.finding
-        seen = memory.sightings[finding.key]
+        seen = memory.sightings[finding.key] = _noting_the_wait(scene, decision)
         if (seen.verdict, seen.cause_remains) != (decision.verdict, decision.cause_remains):
             memory.sightings[finding.key] = replace(
                 seen, verdict=decision.verdict, cause_remains=decision.cause_remains
@@ -85,3 +98,10 @@ def assess(
                     )
                 )
     return Assessment(scene, decisions, blocked, spread, events)
+
+
+def _noting_the_wait(scene: Scene, decision: Decision) -> Sighting:
+    seen = scene.memory.sightings[decision.finding.key]
+    goes_on = seen.waiting_since and seen.cause_remains == decision.cause_remains
+    since = 0 if decision.takes is None else seen.waiting_since if goes_on else scene.steady
+    return seen if since == seen.waiting_since else replace(seen, waiting_since=since)

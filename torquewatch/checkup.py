@@ -122,14 +122,17 @@ def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
         yield Check(
             "note", "pbs_server", text, "on TORQUE 6: qmgr -c 'set server mom_job_sync = true'"
         )
-    logs = watchdog.site.config.torque_home / "server_logs"
-    if server.before_version_4 and not os.access(logs, os.R_OK):
-        yield Check(
-            "note",
-            "server log",
-            f"{logs} cannot be read, so rejected dependencies lack their reason",
-            "set torque_home",
+    acts = cluster.read_acts(snapshot, snapshot.taken_at)
+    if acts.covers(snapshot.taken_at):
+        yield Check("ok", "server log", str(watchdog.site.config.torque_home / "server_logs"))
+    else:
+        text = (
+            f"{acts.fault}. Without it, every requeue needs a person's word, and a job that "
+            "changes under torquewatch's hold goes to a person"
         )
+        fix = "set torque_home to a folder whose server_logs this user can read"
+        log_everything = "qmgr -c 'set server log_events = 511'"
+        yield Check("note", "server log", text, fix if server.logs_jobs else log_everything)
 
 
 def _scheduler(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:

@@ -66,6 +66,7 @@ class Config(Struct, frozen=True):
     confirm_off: str = ""
     confirm_off_timeout: Duration = Duration(60)
     trust_down_after: Duration | None = None
+    may_be_off: tuple[str, ...] = ()
     poll_interval: Duration = Duration(60)
     command_timeout: Duration = Duration(30)
     command_path: tuple[str, ...] = ()

@@ -27,7 +27,6 @@ from torquewatch.scheduler.connect import Scheduler
 from torquewatch.site import Site
 from torquewatch.torque import pbs_python
 from torquewatch.torque.commands import CommandReader
-from torquewatch.torque.server_log import ServerLog
 
 READING_SHARE = 0.1  # of the time between polls, at most
 LONGEST_BACK_OFF = 900
@@ -62,7 +61,7 @@ class Watchdog:
         self.cluster = LiveCluster(
             self._reader(),
             Scheduler(self.commands, None if config.scheduler == "auto" else config.scheduler),
-            ServerLog(config.torque_home / "server_logs"),
+            config,
             self.clock,
             identity or own_identity(),
             limits or ReadLimits(),

@@ -28,10 +28,13 @@ def report(
     with common.progress("Reading the queue"):
         if saved:
             from torquewatch.assessment import assess
+            from torquewatch.cluster.node import marking_may_be_off
             from torquewatch.journal.memory import Memory
             from torquewatch.reading.saved import read_saved
 
-            assessment = assess(site, read_saved(saved), Memory())
+            snapshot = read_saved(saved)
+            nodes = marking_may_be_off(snapshot.nodes, site.config.may_be_off)
+            assessment = assess(site, replace(snapshot, nodes=nodes), Memory())
         else:
             from torquewatch.reading.cache import ReadLimits
             from torquewatch.watchdog import Watchdog

@@ -4,6 +4,7 @@ import re
 
 ID_PATTERN = r"[0-9]{1,20}(?:\[[0-9]{0,10}\])?(?:\.[A-Za-z0-9_][A-Za-z0-9_.-]{0,254})?"
 _JOB_ID = re.compile(ID_PATTERN)
+_TASKS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
 def is_job_id(text: str) -> bool:
@@ -27,6 +28,14 @@ def parent_of(job_id: str) -> str:
     """The array's parent, with the same server as the id given."""
     number, _, rest = job_id.partition("[")
     return f"{number}[]{rest.partition(']')[2]}"
+
+
+def task_count(array_request: str) -> int | None:
+    """How many tasks `qsub -t 1,5-9%2` asks for, or None if that cannot be read."""
+    parts = [_TASKS.fullmatch(part) for part in array_request.partition("%")[0].split(",")]
+    if not all(parts):
+        return None
+    return sum(int(part[2] or part[1]) - int(part[1]) + 1 for part in parts if part)
 
 
 def names_job(wanted: str, job_id: str) -> bool:

@@ -7,8 +7,11 @@ from torquewatch.cluster.units import parse_clock
 
 Resources = tuple[tuple[str, str], ...]
 
+SIGNATURE = "torquewatch ("  # how each of our comments starts
+
 DEPENDENCY_HOLD = 22
 STAGE_IN_FAILED = 37
+STAGE_IN_RETRY = 1800  # seconds until TORQUE tries a failed stage-in again
 RUNNING = 42  # a job is in state R while its files are still being staged in, too
 
 
@@ -44,6 +47,7 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
     fault_tolerant: bool = False
     depend: str = ""
     stagein: str = ""
+    array_request: str = ""  # what qsub -t was given; from version 4, only on the parent
     resources: Resources = ()
     neednodes: str | None = None  # shown to managers only
     walltime_used: int | None = None

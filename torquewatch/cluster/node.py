@@ -1,6 +1,10 @@
 """A compute node as pbs_server sees it."""
 
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -16,6 +20,12 @@ class Node(Struct, frozen=True, gc=False):
     rectime: int | None = None  # its last report; a server restart forgets it
     reports_fault: bool = False  # in that report, it called itself down
     message: str = ""
+    board_of: str = ""  # the host, if this is one of its NUMA boards
+    may_be_off: bool = False  # the config says that power management can switch it off
+
+    @property
+    def host(self) -> str:
+        return self.board_of or self.name
 
     @property
     def down(self) -> bool:
@@ -28,7 +38,8 @@ class Node(Struct, frozen=True, gc=False):
     @property
     def asleep(self) -> bool:
         """Switched off by power management, which wakes it when it is wanted."""
-        return self.power_state not in ("", "Running")
+        unannounced = self.may_be_off and self.down and not self.jobs and not self.reports_fault
+        return unannounced or self.power_state not in ("", "Running")
 
     @property
     def usable(self) -> bool:
@@ -44,3 +55,15 @@ class Node(Struct, frozen=True, gc=False):
         """Down, and not because a living pbs_mom says that its health check failed."""
         alive = self.reports_fault and abs(now - (self.rectime or 0)) < fresh_for
         return self.down and not alive
+
+
+def marking_may_be_off(nodes: Mapping[str, Node], patterns: Sequence[str]) -> Mapping[str, Node]:
+    """Marks the nodes whose full or short name matches one of the patterns, in any letter case."""
+    wanted = [pattern.strip().lower() for pattern in patterns]
+
+    def marked(node: Node) -> Node:
+        names = {node.name.lower(), node.host.lower(), node.host.lower().partition(".")[0]}
+        named = any(fnmatchcase(name, pattern) for name in names for pattern in wanted)
+        return replace(node, may_be_off=True) if named else node
+
+    return {name: marked(node) for name, node in nodes.items()} if wanted else nodes

@@ -1,7 +1,7 @@
 """The scheduler's view of the queue, in the same words for Moab and Maui."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +13,9 @@ Cause = Literal["", "rm-failure", "walltime-race", "no-resources", "other"]
 _OVERRUN = re.compile(
     r"\d+ nodes? unavailable to start reserved job after \S+ seconds? "
     r"\(job (\S+) has exceeded wallclock limit on node "
+)
+_OVERRUN_OF_2014 = re.compile(  # it names no job
+    r"nodes unavailable to start reserved job after \S+ seconds? \(INFO: "
 )
 _RM_FAILURE = re.compile(r"cannot start job (?:\S+ )?- RM failure")
 _NO_RESOURCES = re.compile(r"cannot create reservation for job ")
@@ -34,7 +37,7 @@ class Message(Struct, frozen=True):
 
     @property
     def cause(self) -> Cause:
-        if self.blocker:
+        if self.blocker or _OVERRUN_OF_2014.match(self.text):
             return "walltime-race"
         if _RM_FAILURE.match(self.text):
             return "rm-failure"
@@ -68,9 +71,15 @@ class ScheduledJob(Struct, frozen=True, gc=False):
 
     def cause(self, now: float) -> Cause:
         """The newest reason that the scheduler gives for a hold."""
-        if messages := self.current_messages(now):
-            return messages[-1].cause
+        if message := hold_message(self.current_messages(now)):
+            return message.cause
         return _MAUI_CAUSES.get(self.hold_reason, "other")
+
+
+def hold_message(messages: Sequence[Message]) -> Message | None:
+    """The newest message that gives a hold's cause. Failing that, the newest of all."""
+    causes = [m for m in messages if m.type == "hold" or m.cause != "other"]
+    return next(reversed(causes or messages), None)
 
 
 class Policy(Struct, frozen=True):

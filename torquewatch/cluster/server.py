@@ -1,5 +1,6 @@
 """pbs_server and its queues."""
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum
 
@@ -41,6 +42,8 @@ class Server(Struct, frozen=True):
     default_queue: str = ""
     node_check_rate: int = 600
     mom_job_sync: bool = False
+    max_slot_limit: int | None = None
+    logs_jobs: bool = True  # log_events has the lines that say who did what to a job
     managers: tuple[str, ...] = ()
     operators: tuple[str, ...] = ()
     limits: Limits = Limits()
@@ -53,3 +56,27 @@ class Server(Struct, frozen=True):
     @property
     def before_version_4(self) -> bool:
         return self.version.startswith(("2.", "3."))
+
+    @property
+    def qrls_can_hang(self) -> bool:
+        """On a member of an array with a slot limit, once its count of running members is wrong."""
+        return not () < self._release < (5, 1)
+
+    @property
+    def shows_slot_limits(self) -> bool:
+        """An array's request keeps its %N. 2.5 drops it."""
+        return self._release >= (6, 1)
+
+    @property
+    def frees_slots(self) -> bool:
+        """A purge or a plain requeue gives a member's slot back. On 2.5 neither does."""
+        return self._release >= (6, 1)
+
+    @property
+    def _release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall("[0-9]{1,4}", self.version)[:2]))
+
+    def is_staff(self, user: str) -> bool:
+        """Whether that account is an operator or a manager, from any host."""
+        accounts = (entry.partition("@")[0] for entry in (*self.managers, *self.operators))
+        return user == "root" or user in accounts

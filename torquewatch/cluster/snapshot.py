@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from torquewatch.cluster.ids import is_member, names_job, short_id
+from torquewatch.cluster.acts import Acts
+from torquewatch.cluster.ids import is_member, names_job, parent_of, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
@@ -33,6 +34,7 @@ class Snapshot:
     policy: Policy = field(default_factory=Policy)
     schedule: Schedule = field(default_factory=lambda: Schedule({}))
     log_notes: Mapping[str, str] = field(default_factory=dict)  # by short id
+    acts: Acts = field(default_factory=Acts)
     unknown: Mapping[str, str] = field(default_factory=dict)  # source or topic: why
     failed: frozenset[str] = frozenset()  # the unknown sources that should have answered
 
@@ -92,6 +94,10 @@ class Snapshot:
         job = self.jobs.get(wanted) or self.jobs.get(self.full_ids.get(short_id(wanted), ""))
         return job if job and (names_job(wanted, job.id) or names_job(job.id, wanted)) else None
 
+    def parent(self, job: Job) -> Job | None:
+        """The record of a member's array."""
+        return self.jobs.get(parent_of(job.id)) if is_member(job.id) else None
+
     def is_gone(self, job_id: str) -> bool:
         """True only on evidence: absence from a listing that may be partial is none."""
         if job_id in self.states:
@@ -102,6 +108,11 @@ class Snapshot:
         if self.one_job_only or "listing" in self.unknown or short in self.member_states:
             return False
         return short not in self.full_ids
+
+    def lost_since(self, job: Job) -> int:
+        """The earliest time at which the server may have lost touch with this running job."""
+        reports = [self.nodes[name].rectime or 0 for name in job.nodes if name in self.silent_nodes]
+        return max(min(reports, default=0), job.start_time or job.ctime or 0)
 
     def scheduled(self, job: Job) -> ScheduledJob | None:
         return self.schedule.jobs.get(job.id.partition(".")[0])

@@ -7,8 +7,11 @@ from typing import Any
 from torquewatch.cluster.ids import is_member, parent_of
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
+from torquewatch.diagnosis.facts import FACTS
 from torquewatch.diagnosis.rules import PLACEHOLDER, Rule
 from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.site_wide import site_wide_fault
+from torquewatch.settings_file import key_name
 from torquewatch.text import clip, iso_time, listed, span
 
 Subject = Job | Node | None
@@ -23,6 +26,7 @@ class Finding:
     record: Subject
     scene: Scene
     summary: str
+    outdated: bool = False  # its rule no longer matches, and only our comment is left
 
     @property
     def key(self) -> str:
@@ -58,17 +62,28 @@ class Finding:
             found[fact.name] = clip(value) if isinstance(value, str) else value
         return found
 
+    @property
+    def cause_for_comment(self) -> str:
+        return self.say(self.rule.file.comment) or self.summary
+
     def value(self, fact_name: str) -> Any:
-        return self.rule.fact(fact_name).compute(self.scene, self.record) if fact_name else None
+        return _value(self.rule, fact_name, self.scene, self.record) if fact_name else None
 
     def say(self, template: str) -> str:
         return fill(template, self.rule, self.scene, self.record)
 
 
+def _value(rule: Rule, fact_name: str, scene: Scene, record: Subject) -> Any:
+    with scene.alone(rule.name, _name(record)):
+        return rule.fact(fact_name).compute(scene, record)
+    return None
+
+
 def fill(template: str, rule: Rule, scene: Scene, record: Subject) -> str:
     def words(name: str) -> str:
-        fact = rule.fact(name)
-        value = fact.compute(scene, record)
+        if key_name(name) not in FACTS[rule.file.subject]:
+            return f"{{{name}}}"  # only a description can have this, as in ${TMPDIR}
+        fact, value = rule.fact(name), _value(rule, name, scene, record)
         if value is None:
             return "at an unknown time" if fact.kind == "time" else "unknown"
         match fact.kind:
@@ -108,7 +123,11 @@ def matches(rule: Rule, scene: Scene, only: Job | None = None) -> list[Subject]:
         candidates = [*snapshot.jobs.values()]
     for condition in conditions:
         compute, test = condition.fact.compute, condition.test
-        candidates = [c for c in candidates if (v := compute(scene, c)) is not None and test(v)]
+        try:
+            candidates = [c for c in candidates if (v := compute(scene, c)) is not None and test(v)]
+        except Exception:  # again, the slower way, which leaves out only the jobs at fault
+            values = [(c, _value(rule, condition.fact.name, scene, c)) for c in candidates]
+            candidates = [c for c, value in values if value is not None and test(value)]
     return candidates
 
 
@@ -116,12 +135,18 @@ def diagnose(rules: Mapping[str, Rule], scene: Scene, only: Job | None = None) -
     """One cause gives one finding: a rule yields to others, and a member to its array."""
     matched: dict[str, dict[str, Subject]] = {}
     findings = []
-    for rule in rules.values():
+    # The cluster's facts sum up what was found on jobs, so its rules come last.
+    for rule in sorted(rules.values(), key=lambda rule: rule.file.subject == "cluster"):
         if not rule.file.enabled or lacking(rule, scene):
             continue
         found = matched[rule.name] = {
             _name(record): record for record in matches(rule, scene, only)
         }
+        if rule.file.site_wide_users and rule.file.repair and not only:
+            jobs = [job for job in found.values() if isinstance(job, Job)]
+            with scene.alone(rule.name, CLUSTER):
+                if fault := site_wide_fault(scene, rule, jobs):
+                    scene.site_wide[rule.name] = fault
         rivals = [matched.get(name, {}) for name in rule.file.yields_to]
         template = rule.file.summary or rule.file.description or f"matches the rule {rule.name}"
         # A repair changes one member, so a rule that repairs keeps its members' findings.

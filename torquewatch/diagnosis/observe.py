@@ -1,20 +1,24 @@
 """Adds to the memory what can only be learnt by comparing one poll with the last."""
 
 import dataclasses
+from collections import defaultdict
 
 from msgspec.structs import replace
 
 from torquewatch.clock import Clock
 from torquewatch.cluster.ids import short_id
-from torquewatch.cluster.job import Job
-from torquewatch.cluster.schedule import ScheduledJob
+from torquewatch.cluster.job import RUNNING, Job
+from torquewatch.cluster.schedule import ScheduledJob, hold_message
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.diagnosis.facts.requests import judge
 from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import HoldTrail, Memory, Start
+from torquewatch.journal.memory import HoldTrail, Memory, Start, TasksSeen
 
 QUICK_FAILURE = 30  # seconds from start to end
 FAILURE_WINDOW = 1800
 _SHORTEST_TOLERANCE = 300
+_USUAL_POLL = 75
+_FORGET_ARRAYS_AFTER = 6 * 3600
 _KILLED = 256  # exit statuses from here up mean a signal, as from qdel
 _OVER_A_LIMIT = (-10, -11, -12)
 
@@ -34,13 +38,18 @@ def observe(scene: Scene) -> None:
         observe_silence(scene)
     if "jobs" not in unknown:
         _observe_starts(scene)
+        _observe_tasks(scene)
     if "scheduler" not in unknown:
         jobs, trails = scene.snapshot.schedule.jobs, scene.memory.trails
         for short in trails.keys() - jobs.keys():
-            del trails[short]
+            if scene.snapshot.schedule.incomplete:  # a person may change its holds unseen
+                trails[short] = replace(trails[short], set_by_scheduler=False)
+            else:
+                del trails[short]
         for short, scheduled in jobs.items():
             if scheduled.scheduler_holds or scheduled.messages or short in trails:
-                observe_holds(scene, short)
+                with scene.alone("scheduler holds", short):
+                    observe_holds(scene, short)
         scene.memory.marks["scheduler read"] = scene.steady
 
 
@@ -67,6 +76,52 @@ def observe_silence(scene: Scene) -> None:
         if marks.get(f"rectime {name}") != rectime:
             marks[f"rectime {name}"], marks[f"silent {name}"] = rectime, scene.steady
             marks.pop(f"off {name}", None)
+    _observe_rhythms(scene)
+
+
+def _observe_rhythms(scene: Scene) -> None:
+    """Notes how often each live node reports that shares a job with a silent one."""
+    snapshot, marks = scene.snapshot, scene.memory.marks
+    lost_jobs = {job for name in snapshot.silent_nodes for job in snapshot.nodes[name].jobs}
+    reports = {
+        node.name: node.rectime
+        for node in (snapshot.nodes.values() if lost_jobs else ())
+        if node.rectime and not node.down and not lost_jobs.isdisjoint(node.jobs)
+    }
+    for key in [key for key in marks if key.startswith(("report ", "rhythm "))]:
+        if key.partition(" ")[2] not in reports:
+            del marks[key]
+    for name, rectime in reports.items():
+        if rectime > (before := marks.get(f"report {name}", rectime)):
+            # Polls that are far apart miss reports, and must not make a node seem slow.
+            age_when_last_seen = scene.memory.last_poll.at - scene.memory.steady(before)
+            marks[f"rhythm {name}"] = min(rectime - before, age_when_last_seen + _USUAL_POLL)
+        marks[f"report {name}"] = rectime
+
+
+def _observe_tasks(scene: Scene) -> None:
+    """Members are made in rising order. One that is made out of turn is not counted."""
+    snapshot, seen = scene.snapshot, scene.memory.tasks_seen
+    indices = defaultdict(list)
+    for job_id in [i for i in snapshot.states if "[" in i and "[]" not in i]:
+        number, _, rest = job_id.partition("[")
+        indices[number].append(rest)
+    for number, tails in indices.items():
+        tasks = seen.get(f"{number}[]") or TasksSeen()
+        parent = snapshot.jobs.get(f"{number}[]{tails[0].partition(']')[2]}")
+        ctime = tasks.ctime or (parent and parent.ctime) or 0
+        new = [i for tail in tails if (i := int(tail.partition("]")[0])) > tasks.highest]
+        seen[f"{number}[]"] = TasksSeen(
+            ctime, tasks.count + len(new), max(new, default=tasks.highest)
+        )
+    # In a large queue, an array without members is out of sight until the next survey.
+    for array, tasks in list(seen.items()):
+        if not snapshot.is_gone(array):
+            seen[array] = replace(tasks, gone_at=0)
+        elif not tasks.gone_at:
+            seen[array] = replace(tasks, gone_at=scene.steady)
+        elif scene.steady - tasks.gone_at > _FORGET_ARRAYS_AFTER:
+            del seen[array]
 
 
 def _observe_starts(scene: Scene) -> None:
@@ -75,6 +130,10 @@ def _observe_starts(scene: Scene) -> None:
     ever_started = [job for job in snapshot.jobs.values() if job.start_time]
     newest = min(scene.now, max((job.start_time or 0 for job in ever_started), default=0))
     memory.marks["last start"] = max(memory.marks.get("last start", 0), memory.steady(newest))
+    staged = [job.start_time or 0 for job in ever_started if job.stagein and _has_run(job)]
+    if staged:
+        last = memory.steady(min(scene.now, max(staged)))
+        memory.marks["stage-in worked"] = max(memory.marks.get("stage-in worked", 0), last)
     worked_at: dict[str, float] = {}
     for job in (job for job in ever_started if (job.start_time or 0) > horizon):
         started = memory.steady(job.start_time or 0)
@@ -87,6 +146,10 @@ def _observe_starts(scene: Scene) -> None:
     for key, start in list(failed.items()):
         if start.at <= max(memory.steady(horizon), worked_at.get(start.node, 0)):
             del failed[key]
+
+
+def _has_run(job: Job) -> bool:
+    return job.substate == RUNNING or (job.state in "EC" and (job.exit_status or 0) >= 0)
 
 
 def _works(job: Job, now: float) -> bool:
@@ -116,7 +179,7 @@ def observe_holds(scene: Scene, short: str) -> None:
         trail = HoldTrail(ctime)
     if scheduled.scheduler_holds:
         causes = {scheduled.cause(scene.now), *(m.cause for m in scheduled.messages)}
-        lacks_nodes = bool(job and scene.capacity.fit(job.resources).verdict == "not-now")
+        lacks_nodes = bool(job and judge(scene, job).verdict == "not-now")
         trail = replace(
             trail,
             ctime=ctime,
@@ -143,9 +206,12 @@ def note_release(scene: Scene, job: Job) -> None:
 
 def _follow_moab(scene: Scene, trail: HoldTrail, job: ScheduledJob) -> HoldTrail:
     """A hold that arrives with no new message is a person's, whatever older messages say."""
-    stamp = f"{job.messages[-1].created} {job.messages[-1].count}" if job.messages else ""
-    holds = job.scheduler_holds
-    by_moab = stamp != trail.stamp if holds - trail.holds else trail.set_by_scheduler
+    cause, holds = hold_message(job.messages), job.scheduler_holds
+    stamp = f"{cause.created} {cause.count}" if cause else ""
+    # Where no poll saw the hold arrive, a later message may be that of a person who set it.
+    in_doubt = not trail.stamp and cause is not None and cause is not job.messages[-1]
+    arrived_with_cause = stamp != trail.stamp and not in_doubt
+    by_moab = arrived_with_cause if holds - trail.holds else trail.set_by_scheduler
     return replace(trail, holds=holds, stamp=stamp, set_by_scheduler=bool(holds) and by_moab)
 
 

@@ -62,6 +62,8 @@ class RuleFile(Struct, frozen=True):
     )
     last_attempt: Literal["same", "hand-over", "delete"] = "same"
     site_wide_users: Annotated[int, Meta(ge=0)] = 0
+    site_wide_for: Duration = Duration(6 * 3600)
+    worked_at: str = ""
     hold_after_requeue: Duration = Duration(300)
     comment: str = ""
     must_match: tuple[Example, ...] = ()
@@ -88,7 +90,7 @@ class Rule:
     def fact_names(self) -> list[str]:
         file = self.file
         texts = " ".join((file.summary, file.advice, file.owner_advice, file.comment))
-        named = (*file.when, *file.evidence, file.since, file.caused_by, file.cores)
+        named = (*file.when, *file.evidence, file.since, file.worked_at, file.caused_by, file.cores)
         return [key_name(name) for name in (*named, *PLACEHOLDER.findall(texts)) if name]
 
 
@@ -152,7 +154,8 @@ def _checked_conditions(rule: Rule, other_rules: Iterable[str]) -> tuple[Conditi
     for name in file.yields_to:
         if name not in other_rules:
             raise ValueError(f"yields_to: {unknown_name('rule', name, other_rules)}")
-    for key, kind in (("since", "time"), ("caused_by", "list"), ("cores", "number")):
+    kinds = {"since": "time", "worked_at": "time", "caused_by": "list", "cores": "number"}
+    for key, kind in kinds.items():
         if (name := getattr(file, key)) and rule.fact(name).kind != kind:
             raise ValueError(f"{key} takes a {kind}, and {name} is a {rule.fact(name).kind}")
     if file.repair and file.subject != "job":

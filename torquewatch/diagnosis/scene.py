@@ -1,7 +1,9 @@
 """What facts are worked out from: a snapshot, the memory, and indexes over both."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
 from torquewatch.cluster.fit import Capacity
@@ -9,6 +11,14 @@ from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.journal.memory import HoldTrail, Memory, Start
+from torquewatch.text import clip
+
+
+@dataclass(frozen=True)
+class SiteWideFault:
+    users: tuple[str, ...]
+    since: float  # steady time, as is `until`
+    until: float
 
 
 class Scene:
@@ -17,6 +27,23 @@ class Scene:
         self.memory = memory
         self.now = snapshot.taken_at
         self.steady = memory.steady(self.now)
+        self.site_wide: dict[str, SiteWideFault] = {}  # by rule; filled in by `diagnose`
+        self.errors: dict[str, str] = {}  # by rule: a fault of torquewatch's own in judging it
+        self._answers: dict[tuple[object, str], bool] = {}
+
+    def once(self, question: Callable[["Scene", str], bool], subject: str) -> bool:
+        """Asks once for a whole array what each of its members would ask again."""
+        if (question, subject) not in self._answers:
+            self._answers[question, subject] = question(self, subject)
+        return self._answers[question, subject]
+
+    @contextmanager
+    def alone(self, rule: str, subject: str) -> Iterator[None]:
+        """Notes an error of our own and goes on, so that one rule or job stops no other."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.setdefault(rule, f"{subject} could not be judged: {clip(repr(error))}")
 
     def age(self, moment: float | None) -> float | None:
         return None if moment is None else max(0, self.now - moment)

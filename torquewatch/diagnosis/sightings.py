@@ -16,8 +16,11 @@ _CLOCK_SKEW = 60
 def break_observation(memory: Memory) -> None:
     """After a time without polls, nothing is known to have lasted through it."""
     now = memory.timeline.steady
-    memory.sightings = {key: replace(seen, since=now) for key, seen in memory.sightings.items()}
-    memory.marks = {key: at for key, at in memory.marks.items() if not key.startswith("rectime ")}
+    memory.sightings = {
+        key: replace(seen, since=now, waiting_since=0) for key, seen in memory.sightings.items()
+    }
+    reports = ("rectime ", "report ", "rhythm ")
+    memory.marks = {key: at for key, at in memory.marks.items() if not key.startswith(reports)}
 
 
 def update_sightings(

@@ -11,7 +11,6 @@ from typing import Literal
 from msgspec import Struct
 
 from torquewatch.clock import Clock
-from torquewatch.cluster.job import Job
 
 _SMALLEST_STEP = 30.0
 
@@ -51,6 +50,7 @@ class Sighting(Struct, frozen=True):
     skips: int = 0  # repairs in a row that the last look before acting called off
     skipped_at: float = 0
     skipped_for: str = ""
+    waiting_since: float = 0  # for something with no set end
 
 
 class Intent(Struct, frozen=True):
@@ -66,14 +66,15 @@ class Intent(Struct, frozen=True):
 
 
 class OwnHold(Struct, frozen=True):
-    """How the job looked after our last command. While this stands, the hold is ours."""
+    """A hold that we set: how the job looked after our last command, and our lines in the log."""
 
     kind: str  # o or u
     comment: str
     mtime: int | None
-
-    def stands_on(self, job: Job) -> bool:
-        return (job.holds, job.comment, job.mtime) == (self.kind, self.comment, self.mtime)
+    timer: int | None = None  # the job's Execution_Time, whose passing will move its mtime
+    logged_at: int | None = None  # the wall time of our qhold's line; None if it was not found
+    logged_as: str = ""
+    own_changes: int = 0  # our qalter commands since
 
 
 Phase = Literal["idle", "acting", "held", "following", "handed-over", "left"]
@@ -96,6 +97,7 @@ class Case(Struct, frozen=True):
     todo: tuple[str, ...] = ()  # the action's remaining steps
     comment: str = ""  # what its comment step writes
     retries_stage_in: bool = False  # its Execution_Time is TORQUE's, not the owner's
+    timer: int | None = None  # that Execution_Time
     intent: Intent | None = None
     hold: OwnHold | None = None
     holds_in_doubt: str = ""  # the kind of each qhold that showed no effect, and may yet have one
@@ -104,6 +106,10 @@ class Case(Struct, frozen=True):
     vouched: bool = False  # a person said that its hold may be lifted
     without_effect: tuple[str, ...] = ()  # actions of the current attempt
     commented: tuple[str, ...] = ()  # rules whose comment was written
+    commented_request: str = ""  # what the job asked for at that time
+    failed_comments: int = 0  # in a row
+    comment_failed_at: float = 0
+    was_left: bool = False  # its phase before its comment was corrected
     note: str = ""  # why it was left to a person, or how the last try failed
 
 
@@ -127,6 +133,15 @@ class Start(Struct, frozen=True):
     node: str
     owner: str
     at: float
+
+
+class TasksSeen(Struct, frozen=True):
+    """How many of an array's tasks were seen as members. The others may still be unmade."""
+
+    ctime: int = 0  # of the array or a member; an array made later has only the same id
+    count: int = 0
+    highest: int = -1
+    gone_at: float = 0
 
 
 class Control(Struct, frozen=True):
@@ -175,6 +190,7 @@ class Memory:
     cases: dict[str, Case] = field(default_factory=dict)  # by job id
     trails: dict[str, HoldTrail] = field(default_factory=dict)  # by short id
     failed_starts: dict[str, Start] = field(default_factory=dict)  # by "job start_count"
+    tasks_seen: dict[str, TasksSeen] = field(default_factory=dict)  # by the array's short id
     controls: dict[str, Control] = field(default_factory=dict)
     rules: dict[str, RuleState] = field(default_factory=dict)
     notices: dict[str, Notice] = field(default_factory=dict)

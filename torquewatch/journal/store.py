@@ -24,6 +24,7 @@ from torquewatch.journal.memory import (
     RuleState,
     Sighting,
     Start,
+    TasksSeen,
     Timeline,
 )
 from torquewatch.journal.ownership import open_private, ownership_advice
@@ -54,6 +55,7 @@ _TABLES: dict[str, Any] = {
     "cases": Case,
     "trails": HoldTrail,
     "failed_starts": Start,
+    "tasks_seen": TasksSeen,
     "controls": Control,
     "rules": RuleState,
     "notices": Notice,

@@ -10,7 +10,9 @@ from torquewatch.cluster.job import STAGE_IN_FAILED, Job
 from torquewatch.diagnosis.facts import holds, requests
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.store import Event
+from torquewatch.outputs.advice import owner_advice
 from torquewatch.outputs.report import decision_as_json
+from torquewatch.remedy.actions import owners_release
 from torquewatch.remedy.cases import case_of
 from torquewatch.text import clip, listed, local_time, printable, span
 
@@ -28,7 +30,7 @@ def explain(assessment: Assessment, job: Job, history: Sequence[Event]) -> dict[
     scene = assessment.scene
     decisions = [d for d in assessment.decisions if d.finding.subject == job.id]
     reasons = list(_reasons(scene, job, stuck=bool(decisions)))
-    advice = [d.finding.say(d.finding.rule.file.owner_advice) for d in decisions]
+    advice = [owner_advice(decision) for decision in decisions]
     told = [event for event in history if event.kind in _WORTH_TELLING and event.subject == job.id]
     told = [event for event in told if event.at >= (job.ctime or 0)]
     can_do = [text for text in advice if text] or [text for _, text in reasons if text]
@@ -110,7 +112,8 @@ def _held_in_torque(scene: Scene, job: Job) -> Iterator[Reason]:
     if own:
         yield "a hold that torquewatch set", ""
     if "u" in job.holds and own != "u":
-        yield "a user hold, which its owner or an operator set", f"Release it: qrls {job.id}"
+        command = shlex.join(owners_release(scene, job))
+        yield "a user hold, which its owner or an operator set", f"Release it: {command}"
     if "o" in job.holds and own != "o":
         yield "an operator's hold", "Ask an administrator: only an operator can lift that hold."
     after = [d for d in job.dependencies if d.kind.startswith("after")]

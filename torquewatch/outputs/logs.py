@@ -59,6 +59,10 @@ def log_poll(poll: Poll) -> None:
     snapshot = poll.assessment.snapshot
     for source in sorted(snapshot.failed):
         log.warning("cannot see %s: %s", source, snapshot.unknown[source])
+    if snapshot.schedule.incomplete:
+        log.warning("cannot see all of the scheduler's jobs: %s", snapshot.schedule.incomplete)
+    for rule, error in poll.assessment.scene.errors.items():
+        log.error("%s: %s; please report it", rule, error)
     if poll.journal_fault:
         log.error("repairing nothing: %s", poll.journal_fault)
     log.info("poll: %s", poll.assessment.scene.memory.last_poll.summary)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from torquewatch.journal.memory import Memory, Notice
 from torquewatch.outputs import report
+from torquewatch.outputs.advice import owner_advice
 from torquewatch.process import Result
 from torquewatch.text import counted, printable
 from torquewatch.watchdog import Poll, Watchdog
@@ -45,15 +46,23 @@ def _collect_notices(poll: Poll, memory: Memory) -> None:
     """An owner hears once of each finding: when it is settled, not while it is being retried."""
     snapshot = poll.assessment.snapshot
     outcomes = {e.subject: e.text for e in poll.events if e.kind in ("repaired", "handed-over")}
+    # A member, or a job that is held to clean up, counts as repaired only when it runs again.
+    outcomes |= {
+        event.subject: "it was requeued"
+        for event in poll.events
+        if (event.detail.get("step"), event.detail.get("outcome")) == ("requeue", "worked")
+    }
     for decision in poll.assessment.decisions:
         finding, job = decision.finding, decision.finding.job
         key = f"{finding.key} {job and job.ctime}"
         if job is None or not finding.rule.file.owner_advice or key in memory.notices:
             continue
+        if finding.outdated:
+            continue
         done = outcomes.get(job.id) if decision.will_act else None
         if done or decision.needs_a_person or decision.with_owner:
             lines = [f"{job.id}: {finding.summary}", f"  What was done: {done}" if done else ""]
-            lines.append(f"  What you can do: {finding.say(finding.rule.file.owner_advice)}")
+            lines.append(f"  What you can do: {owner_advice(decision)}")
             memory.notices[key] = Notice(
                 job.id, job.owner, "\n".join(map(printable, filter(None, lines)))
             )

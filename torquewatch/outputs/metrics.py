@@ -108,7 +108,7 @@ class Metrics(Collector):
         allowance = Allowance(site.config, memory.spent)
         successes = self._series["source_last_success_timestamp_seconds"]
         read = [(source,) for source in SOURCES if source not in snapshot.unknown]
-        failed = _failed_sources(snapshot)
+        failed = _failed_sources(snapshot) | ({"listing"} if poll.assessment.missed_jobs else set())
         series |= _findings(site, poll.assessment, self._series) | _inventory(snapshot)
         series["budget_remaining"] = {(word,): allowance.left(word) for word in WORDS}
         series["rule_stopped"] |= {(name,): state.stopped for name, state in memory.rules.items()}

@@ -14,7 +14,7 @@ def one_line(assessment: Assessment) -> str:
         return "the cluster could not be read"
     seen = f"{counted(len(snapshot.states), 'job')}, {counted(len(snapshot.nodes), 'node')}"
     if not assessment.decisions:
-        partly = snapshot.failed or assessment.blocked
+        partly = snapshot.failed or assessment.blocked or assessment.missed_jobs
         return f"{seen}: nothing stuck" + (" in what could be checked" if partly else "")
     verdicts: Counter[str] = Counter(decision.verdict for decision in assessment.decisions)
     words = {"repair": "to repair", "wait": "waiting", "tell": "for a person"}

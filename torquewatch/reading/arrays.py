@@ -22,9 +22,16 @@ def sample_members(states: Mapping[str, str]) -> dict[str, str]:
     return {parent_of(member): member for _, member in best.values()}
 
 
-def parent_like(member: Job) -> Job:
+def parent_like(member: Job, array_request: str) -> Job:
     """Members share their parent's request, dependency and owner."""
-    return replace(member, id=parent_of(member.id), exec_host="", start_count=0, state="Q")
+    return replace(
+        member,
+        id=parent_of(member.id),
+        state="Q",
+        exec_host="",
+        start_count=0,
+        array_request=array_request,
+    )
 
 
 def parent_from_table(row: Job, short: str, snapshot: Snapshot) -> Job:

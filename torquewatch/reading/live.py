@@ -6,21 +6,26 @@ from functools import partial
 from itertools import chain
 
 from torquewatch.clock import Clock
+from torquewatch.cluster.acts import Acts
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
-from torquewatch.cluster.job import DEPENDENCY_HOLD, Job
+from torquewatch.cluster.job import DEPENDENCY_HOLD, SIGNATURE, Job
+from torquewatch.cluster.node import marking_may_be_off
 from torquewatch.cluster.schedule import Policy, Schedule
 from torquewatch.cluster.server import Rights, Server
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.config import Config
 from torquewatch.errors import ReadError
 from torquewatch.reading import arrays, rights
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.gaps import Gaps, read_twice_if_cut_off
 from torquewatch.reading.sampling import Sampler
 from torquewatch.scheduler.connect import Scheduler
+from torquewatch.torque.act_log import ActLog
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.server_log import ServerLog
 
 _MOST_RELATIVES = 200
+_HOLDS_LOGGED_WITHIN = 86400  # of today and yesterday; our own holds last hours
 
 
 class LiveCluster:
@@ -28,7 +33,7 @@ class LiveCluster:
         self,
         reader: CommandReader,
         scheduler: Scheduler,
-        log: ServerLog,
+        config: Config,
         clock: Clock,
         identity: str,
         limits: ReadLimits,
@@ -36,7 +41,9 @@ class LiveCluster:
         self.scheduler = scheduler
         self.identity = identity
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
-        self._log = log
+        self._log = ServerLog(config.torque_home / "server_logs")
+        self._act_log = ActLog(config.torque_home / "server_logs")
+        self._may_be_off = config.may_be_off
         self._clock = clock
         self.sampler = Sampler(reader, limits)
         self._polls = 0
@@ -93,6 +100,12 @@ class LiveCluster:
         except ReadError as error:
             return self._unreadable(error)
 
+    def read_acts(self, snapshot: Snapshot, since: float) -> Acts:
+        """Who did what to jobs since then, by the server's log."""
+        if not snapshot.server.logs_jobs:
+            return Acts(fault="the server's log_events setting leaves out what is done to jobs")
+        return self._act_log.read(since, snapshot.taken_at)
+
     def _poll(self, watched: Collection[str]) -> Snapshot:
         surveying = self._polls % self.sampler.limits.survey_every == 0
         server = self._server()
@@ -132,6 +145,8 @@ class LiveCluster:
         job = snapshot.find(job_id)
         if job is None:
             return snapshot
+        if is_member(job.id) and (snapshot.one_job_only or _is_lost(snapshot, job)):
+            snapshot = self._with_array(snapshot, parent_of(job.id))
         targets = [d.target for d in job.dependencies if d.kind.startswith("after")]
         if scheduled := snapshot.scheduled(job):
             targets += [m.blocker for m in scheduled.messages if m.blocker and m.blocker.isdigit()]
@@ -153,13 +168,16 @@ class LiveCluster:
             jobs = read_twice_if_cut_off(self.reader.parents)
         elif members:
             jobs = self.sampler.fetch(list(arrays.sample_members(members).values()))
-            jobs |= {parent_of(i): arrays.parent_like(job) for i, job in jobs.items()}
+            jobs |= {parent_of(i): self.sampler.parent_like(job) for i, job in jobs.items()}
         else:
             raise ReadError(arrays.TOO_LARGE)
         full = next((i for i in jobs if short_id(i) == short_id(parent)), parent)
         server = full.partition("]")[2]
         states = {short_id(member) + server: state for member, state in members.items()}
-        return replace(snapshot, states={**snapshot.states, **states}).with_jobs([parent], jobs)
+        prefix = parent.partition("]")[0]
+        left = [i for i in snapshot.states if i.startswith(prefix) and i not in states]
+        snapshot = replace(snapshot, states={**snapshot.states, **states})
+        return snapshot.with_jobs([parent, *left], jobs)
 
     def _with_sources(
         self, snapshot: Snapshot, needs: Collection[str], only: str | None
@@ -170,6 +188,7 @@ class LiveCluster:
             started = self._clock.monotonic()
             if source == "nodes":
                 nodes = gaps.attempt(source, self.reader.nodes, {})
+                nodes = marking_may_be_off(nodes, self._may_be_off)
             elif source == "queues":
                 queues = gaps.attempt(source, self.reader.queues, {})
             elif source == "scheduler" and self._policy.kind == "none":
@@ -218,11 +237,30 @@ class LiveCluster:
             snapshot,
             rights=have,
             log_notes=self._log.rejections(rejected) if snapshot.server.before_version_4 else {},
+            acts=self._acts(snapshot, jobs),
             unknown=gaps.unknown,
             failed=frozenset(gaps.failed),
         )
+
+    def _acts(self, snapshot: Snapshot, jobs: Collection[Job]) -> Acts:
+        """The log is read only when a decision needs it, and only as far back."""
+        now = snapshot.taken_at
+        lost = [job for job in jobs if _is_lost(snapshot, job)] if snapshot.silent_nodes else []
+        held = (job for job in jobs if "o" in job.holds)
+        if not lost and not any(len(jobs) == 1 or j.comment.startswith(SIGNATURE) for j in held):
+            return Acts()
+        # An array's slot limit can have been set at any time since it was submitted.
+        moments = [
+            (parent.ctime or now) if (parent := snapshot.parent(job)) else snapshot.lost_since(job)
+            for job in lost
+        ]
+        return self.read_acts(snapshot, min([now - _HOLDS_LOGGED_WITHIN, *moments]))
 
     def _unreadable(self, error: ReadError) -> Snapshot:
         unknown = dict.fromkeys(SOURCES, "not read, since pbs_server gave no answer")
         unknown["jobs"] = str(error)
         return Snapshot(self._clock.wall(), unknown=unknown, failed=frozenset({"jobs"}))
+
+
+def _is_lost(snapshot: Snapshot, job: Job) -> bool:
+    return job.state in "RSE" and not snapshot.silent_nodes.isdisjoint(job.nodes)

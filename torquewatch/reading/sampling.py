@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 
-from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.errors import ReadError
@@ -23,6 +23,7 @@ class Sampler:
         self.cache = JobCache()
         self.empty_arrays: dict[str, Job] = {}
         self.reader = reader
+        self._array_requests: dict[str, str] = {}  # by the parent's id
         self._survey = Survey()
         self._fresh: set[str] = set()  # read in this poll
 
@@ -57,9 +58,26 @@ class Sampler:
         jobs = self.fetch(asked)
         records = self.cache.records
         self.empty_arrays = {i: job for i, job in self.empty_arrays.items() if i not in samples}
-        parents = {i: arrays.parent_like(records[m]) for i, m in samples.items() if m in records}
+        self._read_array_requests(snapshot, samples, watched)
+        parents = {i: self.parent_like(records[m]) for i, m in samples.items() if m in records}
         jobs |= parents | self.empty_arrays
         return self._note_unread(replace(snapshot, jobs=records).with_jobs(asked, jobs))
+
+    def parent_like(self, member: Job) -> Job:
+        request = self._array_requests.get(parent_of(member.id), member.array_request)
+        return arrays.parent_like(member, request)
+
+    def _read_array_requests(
+        self, snapshot: Snapshot, samples: Mapping[str, str], watched: Collection[str]
+    ) -> None:
+        """A slot limit shows only on the parent, and reading one lists every plain job."""
+        known = self._array_requests = {
+            parent: request for parent, request in self._array_requests.items() if parent in samples
+        }
+        wanted = {parent_of(i) for i in watched if is_member(i)} & samples.keys() - known.keys()
+        if wanted and sum(not is_member(i) for i in snapshot.states) <= self.limits.parents:
+            parents = read_twice_if_cut_off(self.reader.parents)
+            known |= dict.fromkeys(wanted, "") | {i: p.array_request for i, p in parents.items()}
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
         """Reads afresh the jobs that newly match a rule, and those that look just like them."""

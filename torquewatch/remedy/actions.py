@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import short_id
-from torquewatch.cluster.job import STAGE_IN_FAILED
+from torquewatch.cluster.job import STAGE_IN_FAILED, Job
 from torquewatch.config import Word
+from torquewatch.diagnosis.arrays import lift_command
+from torquewatch.diagnosis.scene import Scene
 from torquewatch.diagnosis.sightings import stuck_since
 from torquewatch.journal.memory import Case, OwnHold
-from torquewatch.remedy import guards
+from torquewatch.remedy import comments, guards
 from torquewatch.remedy.budget import one_users_share
+from torquewatch.remedy.comments import comment_text
 from torquewatch.remedy.situation import Objection, Situation
 from torquewatch.remedy.spread import Spread
-from torquewatch.remedy.steps import STEPS, comment_text
+from torquewatch.remedy.steps import STEPS
 from torquewatch.text import span
 
-LIFT = "lift"
+# No rule names these two. They follow from what torquewatch itself has done.
+LIFT, CORRECT = "lift", "correct-comment"
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,14 @@ class Action:
 ACTIONS: dict[str, Action] = {
     "comment": Action(("comment",), guards.against_comment, is_attempt=False),
     "hold": Action(("hold", "mark"), guards.against_hold),
-    "hand-over": Action(("user-hold", "mark"), guards.against_hold),
+    "hand-over": Action(("user-hold", "mark"), guards.against_hand_over),
     "untie": Action(("untie",), guards.against_untie, ("nodes", "queues", "scheduler")),
-    "release": Action(("release",), guards.against_release, ("nodes", "scheduler")),
+    "release": Action(("release",), guards.against_release, ("nodes", "queues", "scheduler")),
     "requeue": Action(("requeue", "untie-after"), guards.against_requeue, ("nodes",), True),
     "delete": Action(("delete",), guards.against_delete, ("queues",), escalates=True),
     "purge": Action(("purge",), guards.against_purge, ("nodes", "queues"), True, escalates=True),
     LIFT: Action(("unmark", "lift", "retry-now"), lambda situation: None, is_attempt=False),
+    CORRECT: Action(("correct",), lambda situation: None, is_attempt=False),
 }
 
 
@@ -51,22 +56,23 @@ def begin(name: str, situation: Situation, spread: Spread) -> Case:
     """The job's case as this action starts. A site-wide fault uses no attempt up."""
     action, case, finding = ACTIONS[name], situation.case, situation.finding
     file, now = finding.rule.file, situation.scene.steady
-    steps, cause, outlook = action.steps, finding.say(file.comment) or finding.summary, ""
-    counted = action.is_attempt and not case.without_effect
+    steps, cause, outlook = action.steps, finding.cause_for_comment, ""
+    counted = action.is_attempt and not escalating(case)
     lift_at, earlier = now, case.stuck_since if case.rule == finding.rule.name else 0
     if name == "hold":
         an_hour = min(one_users_share(situation.config, word) for word in ("hold", "comment"))
         shortest = spread.shortest_hold(finding.rule.name, case.owner, an_hour)
         delay = max(back_off(situation, case.rounds + 1), shortest)
-        lift_at, outlook = now + delay, f"Held for {span(delay)} before it is tried again"
+        lift_at, outlook = now + delay, f"{comments.HELD}{span(delay)} before it is tried again"
     elif name == "hand-over":
-        outlook = (
-            f"Handed over to you: mend that and run qrls {short_id(case.job)} or delete the job"
+        command = " ".join(
+            [*owners_release(situation.scene, situation.job)[:-1], short_id(case.job)]
         )
+        outlook = f"{comments.HANDED_OVER}mend that and run {command} or delete the job"
     elif name == "requeue" and guards.leaves_processes(situation):
         steps = ("requeue", "hold", "mark", "untie-after")
         lift_at = now + file.hold_after_requeue
-        outlook = f"Held for {span(file.hold_after_requeue)} while its other nodes clean up"
+        outlook = f"{comments.HELD}{span(file.hold_after_requeue)} while its other nodes clean up"
     elif name == LIFT:
         return replace(
             case,
@@ -76,13 +82,23 @@ def begin(name: str, situation: Situation, spread: Spread) -> Case:
             comment=comment_text(case.rule, case.summary, "Released to be tried again"),
             vouched=situation.vouched,
         )
+    elif name == CORRECT:
+        wanted = comments.correction(case, situation.job, not finding.outdated)
+        return replace(
+            case,
+            phase="acting",
+            was_left=case.phase == "left",
+            action=name,
+            todo=steps,
+            comment=wanted or "",
+        )
     return replace(
         case,
         rule=finding.rule.name,
         summary=cause,
         stuck_since=earlier or stuck_since(finding) or now,
         phase="acting",
-        attempts=case.attempts + (counted and finding.rule.name not in spread.site_wide),
+        attempts=case.attempts + (counted and not spread.is_site_wide(finding.rule, case)),
         rounds=case.rounds + counted,
         acted_at=now if action.is_attempt else case.acted_at,
         action=name,
@@ -91,9 +107,20 @@ def begin(name: str, situation: Situation, spread: Spread) -> Case:
         retries_stage_in=situation.job.substate == STAGE_IN_FAILED,
         lift_at=lift_at,
         failed_lifts=0,
-        commented=(*case.commented, finding.rule.name) if name == "comment" else case.commented,
-        note="",
+        timer=situation.job.execution_time,
+        note="" if action.is_attempt else case.note,
     )
+
+
+def escalating(case: Case) -> bool:
+    """Its last command was accepted and did nothing, so the next is part of the same attempt."""
+    return case.action in case.without_effect
+
+
+def owners_release(scene: Scene, job: Job) -> list[str]:
+    """What an owner types to lift a user hold."""
+    command = lift_command(scene, job, "u")
+    return ["qrls", job.id] if command[0] == "qrls" else command
 
 
 def back_off(situation: Situation, rounds: int) -> float:

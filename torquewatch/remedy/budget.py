@@ -8,7 +8,9 @@ from torquewatch.remedy.steps import STEPS
 
 
 def one_users_share(config: Config, word: Word) -> int:
-    return config.budget(word) - config.budget(word) // 10
+    """A tenth, and at least one, is kept for other users. A budget of one cannot be shared."""
+    budget = config.budget(word)
+    return budget - max(1, budget // 10) if budget > 1 else budget
 
 
 class Allowance:
@@ -29,7 +31,7 @@ class Allowance:
         if not self.left(word):
             return f"the hourly budget of {budget} for {word} is spent"
         if self._by_owner[word, owner] >= one_users_share(self._config, word):
-            return f"the last tenth of the hourly budget for {word} is kept for other users"
+            return f"the rest of the hourly budget for {word} is kept for other users"
         return ""
 
     def take(self, case: Case) -> str:

@@ -1,20 +1,19 @@
 """Following repairs from poll to poll: what worked, and what someone else has changed."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.job import RUNNING, Job
-from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.matching import Finding, lacking
 from torquewatch.diagnosis.rules import Rule, RuleFile
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.memory import Case, Memory, OwnHold, RuleState
 from torquewatch.journal.store import Event
-from torquewatch.remedy.steps import SIGNATURE
+from torquewatch.remedy import comments, own_holds
 
 FAILURES_TO_STOP = 5
-_HOLD_COMMENT = re.compile(rf"{re.escape(SIGNATURE)}([a-z0-9-]+)\): (.*)\. Held for ")
+_OUTDATED = "the comment that torquewatch wrote on it is no longer true"
 
 
 def case_of(memory: Memory, job: Job) -> Case | None:
@@ -75,7 +74,8 @@ def review(scene: Scene) -> list[Event]:
                 events.append(case_event(scene, "closed", case, "the job has left the queue"))
             del cases[case.job]
         elif case.hold:
-            events += review_hold(scene, case, job)
+            with scene.alone(case.rule, case.job):
+                events += review_hold(scene, case, job)
         elif doubted := set(case.holds_in_doubt) & set(job.holds):
             hold = OwnHold(min(doubted), job.comment, job.mtime)
             why = "its hold may be the late effect of a qhold by torquewatch"
@@ -87,12 +87,10 @@ def review(scene: Scene) -> list[Event]:
 
 def _adopt(scene: Scene, job: Job) -> Iterator[Event]:
     """Keeps a hold in sight after the journal that recorded it was lost."""
-    if match := _HOLD_COMMENT.match(job.comment):
-        hold, since = (
-            OwnHold("o", job.comment, job.mtime),
-            scene.memory.steady(job.mtime or scene.now),
-        )
-        case = Case(job.id, job.ctime, match[1], job.owner, match[2], since, hold=hold)
+    if written := comments.of_operator_hold(job.comment):
+        hold = OwnHold("o", job.comment, job.mtime)
+        since = scene.memory.steady(job.mtime or scene.now)
+        case = Case(job.id, job.ctime, written[0], job.owner, written[1], since, hold=hold)
         yield from leave(
             scene, case, "its comment says that torquewatch held it, but no journal at hand does"
         )
@@ -101,9 +99,10 @@ def _adopt(scene: Scene, job: Job) -> Iterator[Event]:
 def review_hold(scene: Scene, case: Case, job: Job) -> Iterator[Event]:
     assert case.hold
     if case.hold.kind in job.holds:
-        if case.phase == "held" and not case.hold.stands_on(job):
-            why = "someone changed it after torquewatch held it"
+        if case.phase == "held" and (why := own_holds.doubt(scene, case.hold, job)):
             yield from leave(scene, case, why)
+        else:
+            scene.memory.cases[case.job] = replace(case, hold=own_holds.after_timer(case.hold, job))
     elif case.phase == "handed-over":
         scene.memory.cases[case.job] = replace(case, phase="idle", hold=None)
         yield case_event(scene, "closed", case, "its owner has released it")
@@ -128,12 +127,27 @@ def with_open_cases(
     scene: Scene, rules: Mapping[str, Rule], found: list[Finding], only: Job | None = None
 ) -> list[Finding]:
     """A job under our hold matches no rule, and must not drop out of sight for that."""
-    open_cases = {}
+    open_cases, keys = {}, {finding.key for finding in found}
     for job_id in [only.id] if only else scene.memory.cases:
         job = scene.snapshot.jobs.get(job_id)
         case = case_of(scene.memory, job) if job else None
-        if job and case and (case.hold or case.phase == "acting"):
-            rule = rules.get(case.rule) or Rule(case.rule, RuleFile(enabled=False))
-            finding = Finding(rule, job.id, job, scene, case.summary)
+        if job is None or case is None:
+            continue
+        if case.hold or case.phase == "acting":
+            finding = Finding(_rule_named(rules, case.rule), job.id, job, scene, case.summary)
             open_cases[finding.key] = finding
+        elif comments.correction(case, job, still_matches=False) is not None:
+            rule = _rule_named(rules, comments.rule_of(job.comment))
+            finding = Finding(rule, job.id, job, scene, _OUTDATED, outdated=True)
+            if (
+                finding.key not in keys
+                and not lacking(rule, scene)
+                and rule.name not in scene.errors
+            ):
+                open_cases[finding.key] = finding
     return [finding for finding in found if finding.key not in open_cases] + [*open_cases.values()]
+
+
+def _rule_named(rules: Mapping[str, Rule], name: str) -> Rule:
+    """A rule that the site has since removed counts as disabled."""
+    return rules.get(name) or Rule(name, RuleFile(enabled=False))

@@ -1,29 +1,38 @@
 """The preconditions of each action. No rule can switch them off."""
 
-from torquewatch.cluster.ids import is_parent, short_id
+import shlex
+
+from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import MOST_WAITING
+from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts import holds as hold_facts
 from torquewatch.diagnosis.facts.jobs import exiting, silent_nodes
-from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, tied_to
-from torquewatch.remedy import proof
+from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, request, tied_to
+from torquewatch.diagnosis.facts.stage_in import stage_in_failed
+from torquewatch.remedy import comments, proof
 from torquewatch.remedy.situation import Objection, Situation, skip, tell, wait
-from torquewatch.remedy.steps import SIGNATURE
 from torquewatch.scheduler import moab
-from torquewatch.text import listed
+from torquewatch.text import clip, listed, local_time
 
 _TOO_CLOSE_TO_RETRY = 30
 _PERSONS_HOLD = "someone has put a hold on it"
+_PERSONS_COMMENT = "it has a person's comment, which the comment of a hold would replace"
+_SLOT_LIMIT_REACHED = "Array slot limit is"
 
 
 def against_comment(situation: Situation) -> Objection | None:
-    job = situation.job
-    if situation.finding.rule.name in situation.case.commented or job.state not in "QWH":
+    job, case, scene = situation.job, situation.case, situation.scene
+    # On a parent, qalter would change every member.
+    if job.state not in "QWH" or is_parent(job.id) or comments.is_a_persons(job.comment):
         return skip()
-    # On a parent, qalter would change every member. A person's comment is not overwritten.
-    replaceable = job.comment.startswith((SIGNATURE, "Not Running", "cannot ")) or not job.comment
-    return None if replaceable and not is_parent(job.id) else skip()
+    same_request = case.commented_request in ("", request(scene, job))
+    finding = situation.finding
+    wanted = comments.comment_text(finding.rule.name, finding.cause_for_comment)
+    if job.comment == wanted or (finding.rule.name in case.commented and same_request):
+        return skip()
+    return None if comments.may_try(case, scene.steady) else skip()
 
 
 def against_hold(situation: Situation) -> Objection | None:
@@ -32,16 +41,34 @@ def against_hold(situation: Situation) -> Objection | None:
         return tell("an array is never held as a whole")
     if job.state not in "QW":
         return wait("a job is held only while it is queued or waiting")
+    if is_member(job.id) and arrays.has_slot_limit(situation.scene, job):
+        return tell(
+            "it is not held, since its array has a slot limit, and each failed start keeps one "
+            f"slot taken. Mend the cause, then {arrays.raise_limit_advice(situation.scene, job)}"
+        )
+    if comments.is_a_persons(job.comment):
+        return tell(_PERSONS_COMMENT)
     if job.state == "W" and abs((job.execution_time or 0) - now) < _TOO_CLOSE_TO_RETRY:
         return wait("TORQUE is about to try it again")
     return _held_back_on_purpose(situation)
+
+
+def against_hand_over(situation: Situation) -> Objection | None:
+    return against_hold(situation) or _may_be_mended(situation)
+
+
+def _may_be_mended(situation: Situation) -> Objection | None:
+    if situation.job.state == "W" and situation.job.substate != STAGE_IN_FAILED:
+        return wait("it may have been mended since it failed; TORQUE's next try will show")
+    return None
 
 
 def against_delete(situation: Situation) -> Objection | None:
     job = situation.job
     if job.state not in "QW":
         return tell("only a queued or waiting job is ever deleted")
-    return _against_removal(situation) or _held_back_on_purpose(situation)
+    objection = _against_removal(situation) or _held_back_on_purpose(situation)
+    return objection or _may_be_mended(situation)
 
 
 def against_purge(situation: Situation) -> Objection | None:
@@ -50,10 +77,12 @@ def against_purge(situation: Situation) -> Objection | None:
         return objection
     if is_parent(job.id):
         return None if "delete" in situation.case.without_effect else tell("qdel is tried first")
-    if job.state not in "RE":
+    if job.state not in "RES":
         return tell("only a job that is stuck on a dead node is ever purged")
     if not exiting(scene, job) and (job.rerunnable or job.fault_tolerant):
         return skip()
+    if objection := _would_lose_a_slot(situation, "qdel -p"):
+        return objection
     if "purge" not in situation.config.allow:
         why = "" if exiting(scene, job) else "it is not rerunnable, and "
         return tell(
@@ -61,12 +90,12 @@ def against_purge(situation: Situation) -> Objection | None:
         )
     if job.holds:
         return tell(_PERSONS_HOLD)
-    return _leftovers_would_stay(situation) or proof.lacks_proof(situation)
+    return _leftovers_would_stay(situation) or proof.lacks_proof(situation, _suspended(situation))
 
 
 def against_requeue(situation: Situation) -> Objection | None:
     job, scene = situation.job, situation.scene
-    if job.state != "R" or is_parent(job.id) or not job.nodes or exiting(scene, job):
+    if job.state not in "RS" or is_parent(job.id) or not job.nodes or exiting(scene, job):
         return skip("only a running job is requeued")
     if job.fault_tolerant:
         return tell("it is fault-tolerant, so it may be running on without that node")
@@ -74,6 +103,10 @@ def against_requeue(situation: Situation) -> Objection | None:
         return skip("it is interactive" if job.interactive else "it is not rerunnable")
     if job.holds:
         return tell(_PERSONS_HOLD)
+    forced = job.nodes[0] in scene.snapshot.silent_nodes
+    objection = _tried_to_delete(situation)
+    if objection := objection or _would_lose_a_slot(situation, "qrerun -f" if forced else "qrerun"):
+        return objection
     if leaves_processes(situation):
         if objection := _leftovers_would_stay(situation):
             return objection
@@ -82,7 +115,56 @@ def against_requeue(situation: Situation) -> Objection | None:
                 "its processes on live nodes outlast a forced requeue, so it must be held "
                 "meanwhile, which needs hold, comment and release to be allowed"
             )
-    return proof.lacks_proof(situation)
+        if comments.is_a_persons(job.comment):
+            return tell(f"it must be held while its live nodes clean up, but {_PERSONS_COMMENT}")
+    return proof.lacks_proof(situation, _suspended(situation) or _may_be_deleted(situation))
+
+
+def _tried_to_delete(situation: Situation) -> Objection | None:
+    """A qdel that cannot reach the node fails, and leaves no trace but in the log."""
+    job, scene = situation.job, situation.scene
+    for act in scene.snapshot.acts.on(job.id):
+        if act.kind == "delete":
+            tried = f"{clip(act.who, 60)} tried to delete it at {local_time(act.at)}"
+            way_out = _against_removal(situation) or _would_lose_a_slot(situation, "qdel -p")
+            by_hand = f"once its node is known to be off: qdel -p {shlex.quote(job.id)}"
+            return tell(
+                f"{tried}, so it is not restarted; {way_out.reason if way_out else by_hand}"
+            )
+    return None
+
+
+def _may_be_deleted(situation: Situation) -> str:
+    job, scene = situation.job, situation.scene
+    acts = scene.snapshot.acts
+    if not acts.covers(scene.snapshot.lost_since(job)):
+        return (
+            "someone may have tried to delete it, which only the server's log would show "
+            f"({acts.fault})"
+        )
+    if is_member(job.id) and not arrays.shows_life(scene, job):
+        return "no other member of its array is alive, so someone may have deleted the array"
+    return ""
+
+
+def _suspended(situation: Situation) -> str:
+    return "a person or the scheduler has suspended it" if situation.job.state == "S" else ""
+
+
+def _would_lose_a_slot(situation: Situation, command: str) -> Objection | None:
+    """The server would go on counting the member as running, against its array's limit."""
+    job, scene = situation.job, situation.scene
+    if not is_member(job.id) or (scene.snapshot.server.frees_slots and command != "qrerun -f"):
+        return None
+    if not arrays.may_have_slot_limit(scene, job):
+        return None
+    known = "has" if arrays.has_slot_limit(scene, job) else "may have"
+    leftovers = " end its processes on the other nodes," if leaves_processes(situation) else ""
+    return tell(
+        f"its array {known} a slot limit, and {command} would leave its slot taken. Once its node "
+        f"is known to be off,{leftovers} run {command} {shlex.quote(job.id)}. Then, if there is a "
+        f"limit, {arrays.raise_limit_advice(scene, job)}"
+    )
 
 
 def leaves_processes(situation: Situation) -> bool:
@@ -109,8 +191,12 @@ def against_release(situation: Situation) -> Objection | None:
         return tell(_PERSONS_HOLD)
     if objection := _cause_remains(situation):
         return objection
-    if snapshot.policy.kind == "maui" and "batch" not in scheduled.holds:
-        return wait("Maui ends this defer by itself", cause_remains=True)
+    if "batch" not in scheduled.holds and not (
+        situation.vouched and snapshot.policy.kind == "moab"
+    ):
+        name = snapshot.policy.kind.capitalize()
+        question = f"Should the defer of {job.id} end now?" if name == "Moab" else ""
+        return Objection("wait", f"{name} ends this defer by itself", question, cause_remains=True)
     if snapshot.policy.kind == "moab" and not moab.names_only_itself(
         scheduled, snapshot.schedule, snapshot.policy
     ):
@@ -126,6 +212,12 @@ def unchecked_tie(situation: Situation) -> str:
 
 def _cause_remains(situation: Situation) -> Objection | None:
     job, scene = situation.job, situation.scene
+    if _SLOT_LIMIT_REACHED in hold_facts.hold_reason(scene, job) and not situation.vouched:
+        return tell(
+            "pbs_server refused to start it for its array's slot limit. If fewer members than that "
+            f"are running, {arrays.raise_limit_advice(scene, job)}",
+            f"Does the array of {job.id} have a free slot now, and did no person set the hold?",
+        )
     if left := hold_facts.blockers_left(scene, job):
         return wait(f"job {listed(left)} is not known to have left its nodes", cause_remains=True)
     if nodes := awaited_nodes(scene, job):
@@ -163,11 +255,13 @@ def _held_back_on_purpose(situation: Situation) -> Objection | None:
     if _person_holds_it(situation):
         return tell(_PERSONS_HOLD)
     if job.state == "W":
-        return None if job.substate == STAGE_IN_FAILED else tell("it waits for its start time")
+        failed = stage_in_failed(situation.scene, job)
+        return None if failed else tell("it waits for its start time")
     snapshot = situation.scene.snapshot
-    if "scheduler" in snapshot.failed and not is_parent(job.id):
-        return wait("the scheduler does not answer, so its reasons are unknown")
     scheduled = snapshot.scheduled(job)
+    unlisted = snapshot.schedule.incomplete and scheduled is None
+    if ("scheduler" in snapshot.failed or unlisted) and not is_parent(job.id):
+        return wait("the scheduler did not answer for it, so its reasons are unknown")
     if (
         scheduled
         and scheduled.section == "blocked"
@@ -193,7 +287,24 @@ def _against_removal(situation: Situation) -> Objection | None:
     queue = snapshot.queues.get(job.queue)
     if short_id(job.id) in snapshot.member_states or queue is None or queue.routing:
         return tell("only an array without members, in an execution queue, is ever removed")
-    return tell(snapshot.unknown["arrays"]) if "arrays" in snapshot.unknown else None
+    if "arrays" in snapshot.unknown:
+        return tell(snapshot.unknown["arrays"])
+    return None if situation.vouched else _may_have_unmade_tasks(situation)
+
+
+def _may_have_unmade_tasks(situation: Situation) -> Objection | None:
+    """The server makes members over time, and gives up on one while the queue is full."""
+    job, scene = situation.job, situation.scene
+    unseen = arrays.unseen_tasks(scene, job)
+    # Of an array in a large queue, only the last look before acting reads the size.
+    if unseen == 0 or (job.ctime is None and short_id(job.id) in scene.memory.tasks_seen):
+        return None
+    which = f"{unseen:,} of its tasks were" if unseen else "not all of its tasks were"
+    return tell(
+        f"{which}{' never' if unseen else ''} seen, and may still be waiting to be made. A restart "
+        "of pbs_server makes them, if the queue has room under max_queuable",
+        f"Are you sure that no task of {job.id} is still to run?",
+    )
 
 
 def _leftovers_would_stay(situation: Situation) -> Objection | None:

@@ -7,18 +7,19 @@ import msgspec
 from msgspec.structs import replace
 
 from torquewatch.clock import Clock
-from torquewatch.cluster.ids import is_job_id, is_parent
+from torquewatch.cluster.ids import is_job_id, is_member, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.config import Config
+from torquewatch.diagnosis.facts.requests import request
 from torquewatch.diagnosis.observe import note_release, observe_clock
 from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import Case, Intent, Memory, OwnHold
+from torquewatch.journal.memory import Case, Intent, Memory, Phase
 from torquewatch.journal.store import Event, Journal
 from torquewatch.process import Commands
 from torquewatch.reading.live import LiveCluster
-from torquewatch.remedy import cases
-from torquewatch.remedy.actions import ACTIONS, LIFT
+from torquewatch.remedy import cases, own_holds
+from torquewatch.remedy.actions import ACTIONS, CORRECT, LIFT
 from torquewatch.remedy.budget import Allowance
 from torquewatch.remedy.cases import case_event
 from torquewatch.remedy.steps import STEPS
@@ -64,11 +65,9 @@ class Ladder:
             if step.optional and step.needs:
                 scene = self._look(scene.snapshot, case, step.needs) or scene
                 job = _same_job(scene, case) or job
-            overruled = case.action == LIFT and case.vouched
-            if case.hold and not overruled and not case.hold.stands_on(job):
-                self.record(
-                    cases.leave(scene, case, "someone changed it while torquewatch was holding it")
-                )
+            overruled = case.action == CORRECT or (case.action == LIFT and case.vouched)
+            if case.hold and not overruled and (why := own_holds.doubt(scene, case.hold, job)):
+                self.record(cases.leave(scene, case, why))
                 return
             command = step.command(scene, job, case) if self._may_run(case) else None
             if command is None or not is_job_id(job.id):
@@ -168,20 +167,27 @@ class Ladder:
         if intent.step == "lift":
             self.memory.cases[case.job] = replace(case, hold=None)
             return ()
-        takes_hold = STEPS[intent.step].word == "hold"
-        if not takes_hold and case.hold is None:
+        if intent.step in ("comment", "correct"):
+            self.memory.cases[case.job] = _with_comment(scene, case, job)
             return ()
-        kind = case.hold.kind if case.hold else intent.argv[2]
-        case = self.memory.cases[case.job] = replace(
-            case, hold=OwnHold(kind, job.comment, job.mtime)
-        )
+        earlier, account = case.hold, self.cluster.identity.partition("@")[0]
+        if earlier:
+            hold = own_holds.after_qalter(earlier, job)
+        elif STEPS[intent.step].word == "hold":
+            hold = own_holds.after_qhold(scene, job, intent, account)
+        else:
+            return ()
+        case = self.memory.cases[case.job] = replace(case, hold=hold)
+        if case.vouched and case.action == LIFT:
+            return ()
         # Seen late, a change is ours only if the job last changed while our command ran.
         changed = self.memory.steady(job.mtime or 0)
         ours = at_once or (
             not intent.failed
             and intent.at - 1 <= changed <= (intent.ended_at or intent.at) + _OWN_CHANGE_WITHIN
         )
-        if ours and job.holds == kind:
+        # Where the log shows our commands, the next step asks it about other holds.
+        if ours and (job.holds == hold.kind or (earlier and hold.logged_at)):
             return ()
         return cases.leave(scene, case, "torquewatch cannot tell whether the hold on it is its own")
 
@@ -189,6 +195,15 @@ class Ladder:
         self, scene: Scene, case: Case, intent: Intent, accepted: bool
     ) -> Iterable[Event]:
         note = f"{intent.argv[0]} had no effect"
+        if intent.step in ("comment", "correct"):
+            self.memory.cases[case.job] = case = replace(
+                case,
+                todo=(),
+                phase=_phase_after_comment(case),
+                failed_comments=case.failed_comments + 1,
+                comment_failed_at=self.now(),
+            )
+            return cases.count_failure(scene, case) if intent.step == "comment" else ()
         case = replace(case, todo=(), note=note, phase="held" if case.hold else "idle")
         if STEPS[intent.step].word == "hold":
             case = replace(case, holds_in_doubt=case.holds_in_doubt + intent.argv[2])
@@ -216,7 +231,9 @@ class Ladder:
     def _finish(self, scene: Scene, case: Case) -> None:
         memory, events = self.memory, []
         case = replace(case, todo=())
-        if case.hold:
+        if case.action == CORRECT:
+            memory.cases[case.job] = replace(case, phase=_phase_after_comment(case))
+        elif case.hold:
             marked = case.hold.comment == case.comment
             handed_over = case.action == "hand-over" and marked
             memory.cases[case.job] = replace(
@@ -227,6 +244,9 @@ class Ladder:
             cases.forget_failures(memory, case.rule)
             if handed_over:
                 events.append(case_event(scene, "handed-over", case, case.comment))
+        elif case.action == "requeue" and is_member(case.job):
+            # A slot limit that nothing showed could still keep it from starting.
+            memory.cases[case.job] = replace(case, phase="following")
         elif case.action in _DONE:
             events += cases.succeed(scene, case, _DONE[case.action])
         else:
@@ -246,3 +266,15 @@ class Ladder:
 def _same_job(scene: Scene, case: Case) -> Job | None:
     job = scene.snapshot.jobs.get(case.job)
     return job if job and job.ctime == case.ctime else None
+
+
+def _with_comment(scene: Scene, case: Case, job: Job) -> Case:
+    """Notes which rule's comment now stands, so that it is written once."""
+    commented = (*dict.fromkeys((*case.commented, case.rule)),) if case.action == "comment" else ()
+    return replace(
+        case, commented=commented, commented_request=request(scene, job), failed_comments=0
+    )
+
+
+def _phase_after_comment(case: Case) -> Phase:
+    return "left" if case.action == CORRECT and case.was_left else "idle"

@@ -9,12 +9,14 @@ from typing import Literal
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.server import Rights
 from torquewatch.config import Config, Word
+from torquewatch.diagnosis.arrays import lift_command
 from torquewatch.diagnosis.matching import Finding
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.diagnosis.sightings import lasted, stuck_since
 from torquewatch.journal.memory import Case
-from torquewatch.remedy import actions, controls, guards
-from torquewatch.remedy.actions import ACTIONS, LIFT
+from torquewatch.journal.store import BUDGET_PERIOD
+from torquewatch.remedy import actions, comments, controls, guards
+from torquewatch.remedy.actions import ACTIONS, CORRECT, LIFT
 from torquewatch.remedy.budget import Allowance
 from torquewatch.remedy.cases import case_of
 from torquewatch.remedy.situation import Objection, Situation, tell, wait
@@ -26,6 +28,7 @@ VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
 
 _SKIPS_TO_TELL = 3
 _TRY_AGAIN_AFTER = 3600
+_OVERDUE_BY = 3600
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Decision:
     not_allowed: Sequence[Word] = ()
     question: str = ""
     cause_remains: bool = False
+    takes: float | None = None  # a wait's time beyond the rule's; None if it has a set end
     with_owner: bool = False  # handed over, so no longer the administrator's to decide
 
     @property
@@ -60,7 +64,7 @@ class Planner:
 
     def plan(self, findings: Iterable[Finding]) -> list[Decision]:
         """In the order to act in: users take turns, so that one user's flood starves nobody."""
-        decisions = [self._unbudgeted(finding, vouched=False) for finding in findings]
+        decisions = [self._alone(finding) for finding in findings]
         decisions.sort(key=lambda d: (d.case.rounds if d.case else 0, -(d.stuck_for or 0)))
         turns: Counter[str] = Counter()
 
@@ -70,17 +74,36 @@ class Planner:
             turns[decision.case.owner] += 1
             return turns[decision.case.owner]
 
-        return [self._budgeted(decision) for decision in sorted(decisions, key=turn)]
+        return [self._overdue(self._budgeted(d)) for d in sorted(decisions, key=turn)]
 
     def decide(self, finding: Finding, vouched: bool = False) -> Decision:
         return self._budgeted(self._unbudgeted(finding, vouched))
+
+    def _alone(self, finding: Finding) -> Decision:
+        with self._scene.alone(finding.rule.name, finding.subject):
+            return self._unbudgeted(finding, vouched=False)
+        return Decision(finding, "tell", "torquewatch failed to work out what to do about it")
+
+    def _overdue(self, decision: Decision) -> Decision:
+        """A wait far past its time goes to a person. The repair still follows if it ends."""
+        seen = self._scene.memory.sightings.get(decision.finding.key)
+        if decision.takes is None or not seen or not seen.waiting_since:
+            return decision
+        waited = self._scene.steady - seen.waiting_since
+        in_time = waited <= decision.finding.rule.file.after + decision.takes + _OVERDUE_BY
+        if in_time or seen.cause_remains != decision.cause_remains:
+            return decision
+        reason = f"it has waited {span(waited)}: {decision.reason}"
+        return replace(decision, verdict="tell", reason=reason)
 
     def _budgeted(self, decision: Decision) -> Decision:
         case = decision.case
         if not decision.will_act or case is None or case.action == LIFT:
             return decision
         shortage = self._allowance.take(case)
-        return replace(decision, verdict="wait", reason=shortage) if shortage else decision
+        if not shortage:
+            return decision
+        return replace(decision, verdict="wait", reason=shortage, takes=BUDGET_PERIOD)
 
     def _unbudgeted(self, finding: Finding, vouched: bool) -> Decision:
         scene, job = self._scene, finding.job
@@ -97,32 +120,53 @@ class Planner:
                 return replace(
                     base, verdict="wait", reason=controls.describe(control, scene.steady)
                 )
-        if job is None or not (finding.rule.file.repair or under_repair):
+        if job is None or not (finding.rule.file.repair or under_repair or finding.outdated):
             return self._when_due(replace(base, reason="a person must decide"), since)
         case = case or Case(job.id, job.ctime, finding.rule.name, job.owner)
         situation = Situation(finding, job, case, self._config, vouched)
-        decision = (
-            self._under_repair(base, situation)
-            if under_repair
-            else self._fresh(base, situation, since)
-        )
+        if under_repair:
+            decision = self._under_repair(base, situation)
+        elif finding.outdated:
+            by_hand = shlex.join(["qalter", "-W", "comment=", job.id])
+            decision = replace(base, reason=f"to remove that comment: {by_hand}")
+        else:
+            decision = self._fresh(base, situation, since)
         pause = next((control for control in self._controls if control.kind == "pause"), None)
+        if decision.verdict == "tell" and not pause and self._can_correct_comment(situation):
+            reason = f"its comment is corrected first; {decision.reason}"
+            return self._propose(
+                base, CORRECT, situation, "due now" if finding.outdated else reason
+            )
         if pause and decision.verdict == "repair":
             return replace(decision, verdict="wait", reason=controls.describe(pause, scene.steady))
         return decision
+
+    def _can_correct_comment(self, situation: Situation) -> bool:
+        """Where it cannot, the finding goes straight to a person."""
+        case, job, finding = situation.case, situation.job, situation.finding
+        return (
+            (finding.outdated or case.rule == finding.rule.name)
+            and comments.correction(case, job, not finding.outdated) is not None
+            and self._scene.memory.observing
+            and self._scene.snapshot.rights >= Rights.OPERATOR
+            and "comment" in self._config.allow
+            and not self._allowance.shortage("comment", case.owner)
+            and comments.may_try(case, self._scene.steady)
+            and not self._is_exempt(job)
+            and not self._called_off(situation)
+        )
 
     def _under_repair(self, base: Decision, situation: Situation) -> Decision:
         case, job, now = situation.case, situation.job, self._scene.steady
         if case.hold is None or case.phase == "acting":
             command = shlex.join(case.intent.argv[:3]) if case.intent else f"its {case.action}"
-            return replace(
-                base, verdict="wait", reason=f"the outcome of {command} is not known yet"
-            )
-        by_hand = shlex.join(["qrls", "-h", case.hold.kind, job.id])
+            reason = f"the outcome of {command} is not known yet"
+            return replace(base, verdict="wait", reason=reason, takes=0)
+        by_hand = shlex.join(lift_command(self._scene, job, case.hold.kind))
         if case.phase == "handed-over":
-            return replace(
-                base, reason=f"handed over to {job.owner}, who can run qrls", with_owner=True
-            )
+            command = shlex.join(actions.owners_release(self._scene, job))
+            reason = f"handed over to {job.owner}, who can run {command}"
+            return replace(base, reason=reason, with_owner=True)
         if case.phase == "left" and not situation.vouched:
             question = f"Are you sure that nobody else wants the hold on {job.id}?"
             return replace(
@@ -137,6 +181,8 @@ class Planner:
                 verdict="wait",
                 reason=f"held by torquewatch; released in {span(case.lift_at - now)}",
             )
+        if called_off := self._called_off(situation):
+            return replace(base, reason=f"{called_off.reason}; to lift its hold: {by_hand}")
         return self._propose(base, LIFT, situation, "torquewatch's own hold is due to be lifted")
 
     def _fresh(self, base: Decision, situation: Situation, since: float | None) -> Decision:
@@ -145,7 +191,7 @@ class Planner:
         objection = objection or self._called_off(situation)
         if objection is None:
             notes = ["due now"]
-            if situation.finding.rule.name in self._spread.site_wide:
+            if self._spread.is_site_wide(situation.finding.rule, situation.case):
                 notes.append(
                     "several users' jobs fail this way, so the fault is taken to be the site's"
                 )
@@ -154,9 +200,10 @@ class Planner:
             if ACTIONS[name].needs_proof and self._config.confirm_off and situation.job.nodes:
                 notes.append("" if situation.vouched else "only if confirm_off then confirms it")
             decision = self._propose(base, name, situation, "; ".join(filter(None, notes)))
-            return (
-                decision if situation.vouched and since is None else self._when_due(decision, since)
-            )
+            # A person who vouches has no clock to go by, or has chosen not to wait a defer out.
+            seen = self._scene.memory.sightings.get(situation.finding.key)
+            at_once = situation.vouched and (since is None or (seen and seen.cause_remains))
+            return decision if at_once else self._when_due(decision, since)
         reason = objection.reason
         if "untie" in situation.finding.rule.file.repair and (
             unchecked := guards.unchecked_tie(situation)
@@ -166,17 +213,15 @@ class Planner:
             base, reason=reason, question=objection.question, cause_remains=objection.cause_remains
         )
         if objection.kind == "wait":
-            return replace(decision, verdict="wait")
+            return replace(decision, verdict="wait", takes=objection.takes)
         return decision if objection.question and since is None else self._when_due(decision, since)
 
     def _choose(self, situation: Situation) -> tuple[str, Objection | None]:
         """The first action of the ladder that has something to do."""
         file, case = situation.finding.rule.file, situation.case
         ladder: Sequence[str] = file.repair
-        last = (
-            case.attempts + 1 >= file.attempts
-            and situation.finding.rule.name not in self._spread.site_wide
-        )
+        free = self._spread.is_site_wide(situation.finding.rule, case)
+        last = case.attempts + 1 >= file.attempts and not free
         if last and file.last_attempt != "same":
             # A job that must not be deleted is still taken out of the scheduler's way.
             refused = file.last_attempt == "delete" and guards.against_delete(situation)
@@ -209,19 +254,19 @@ class Planner:
             return None
         if (state := scene.memory.rules.get(rule.name)) and state.stopped:
             return tell(f"the rule stopped after failures: torquewatch resume --rule {rule.name}")
-        if not ACTIONS[name].is_attempt or case.without_effect:
+        if not ACTIONS[name].is_attempt or actions.escalating(case):
             return None
         if case.attempts >= rule.file.attempts:
             return tell(
                 f"all {case.attempts} attempts are used up"
                 + (f"; {case.note}" if case.note else "")
             )
-        if case.action == name and case.rounds:
+        if case.action in (name, "comment", CORRECT) and case.rounds:
             left = case.acted_at + actions.back_off(situation, case.rounds) - scene.steady
             if left > 0:
-                return wait(
-                    f"{case.note or f'{name} was tried'}; the next attempt is in {span(left)}"
-                )
+                tried = case.note or f"{name} was tried"
+                reason = f"{tried}; the next attempt is in {span(left)}"
+                return Objection("wait", reason, takes=actions.back_off(situation, case.rounds))
         return None
 
     def _called_off(self, situation: Situation) -> Objection | None:
@@ -256,4 +301,4 @@ class Planner:
             reason = f"it must last {span(after)}, and one look gives nothing to count from"
         else:
             reason = f"it must last {span(after)}; due in {span(after - held_for)}"
-        return replace(decision, verdict="wait", reason=reason, question="")
+        return replace(decision, verdict="wait", reason=reason, question="", takes=0)

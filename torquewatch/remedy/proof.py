@@ -1,7 +1,10 @@
 """What must be true before a job is taken off a node that may only be cut off."""
 
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.sightings import stuck_since
 from torquewatch.remedy.situation import Objection, Situation, tell, wait
 from torquewatch.text import listed, span
 
@@ -10,42 +13,87 @@ MANY_NODES = 3
 MANY_NODES_SHARE = 0.2
 ASK_AGAIN_AFTER = 300
 REPORTED_WITHIN = 120  # pbs_mom reports every 45 s by default
+_LATE_REPORT = 15
 
 
 def lost_together(scene: Scene, node: str) -> int:
-    """How many nodes fell silent with this one, if that is many; otherwise 0.
+    """How many hosts fell silent with this node, if that is many; otherwise 0.
 
     It is counted around the node's own silence, so it lasts as long as the outage does.
     """
-    moments = scene.silences
-    own = moments[node]
-    together = [name for name, at in moments.items() if abs(at - own) <= TOGETHER_WITHIN]
-    count = sum(f"off {name}" not in scene.memory.marks for name in together)
-    in_service = len(scene.snapshot.nodes) - sum(
-        at < own - TOGETHER_WITHIN for at in moments.values()
-    )
-    return count if count >= MANY_NODES and count > MANY_NODES_SHARE * in_service else 0
+    nodes, own = scene.snapshot.nodes, scene.silences[node]
+    moments = {name: at for name, at in scene.silences.items() if not _sleeps(nodes[name])}
+    together = {
+        nodes[name].host
+        for name, at in moments.items()
+        if abs(at - own) <= TOGETHER_WITHIN and f"off {name}" not in scene.memory.marks
+    }
+    in_service = {
+        other.host
+        for name, other in nodes.items()
+        if not _sleeps(other) and moments.get(name, own) >= own - TOGETHER_WITHIN
+    }
+    count = len(together)
+    return count if count >= MANY_NODES and count > MANY_NODES_SHARE * len(in_service) else 0
 
 
-def lacks_proof(situation: Situation) -> Objection | None:
-    """None: nothing stands in the way but `confirm_off`, which runs at the last moment."""
-    scene, config = situation.scene, situation.config
-    silent = silent_nodes(scene, situation.job)
+def _sleeps(node: Node) -> bool:
+    return node.asleep and not node.jobs
+
+
+def lacks_proof(situation: Situation, doubt: str = "") -> Objection | None:
+    """None: nothing stands in the way but `confirm_off`, which runs at the last moment.
+
+    `doubt` is a reason, other than its nodes, why the action needs a person's word.
+    """
+    scene, job = situation.scene, situation.job
+    silent = silent_nodes(scene, job)
     if not silent:
         return tell("its nodes still report, so nothing can prove that it has stopped running")
-    names = listed(silent)
-    for name in silent:
-        rectime = scene.snapshot.nodes[name].rectime
-        if rectime is not None and 0 <= scene.now - rectime < scene.snapshot.server.node_check_rate:
-            return wait(f"{name} reported {span(scene.now - rectime)} ago")
-    # A node is not called down until long after it was cut off, so the others must show life.
-    for name in (name for name in situation.job.nodes if name not in silent):
-        node = scene.snapshot.nodes.get(name)
-        if node is None or abs(scene.now - (node.rectime or 0)) > REPORTED_WITHIN:
-            return wait(f"its node {name} is neither silent nor has reported lately")
+    if objection := _may_be_alive(scene, job, silent):
+        return objection
     if situation.vouched:
         return None
-    question = f"Have you made sure that {names} is powered off?"
+    hosts = listed(list(dict.fromkeys(scene.snapshot.nodes[name].host for name in silent)))
+    question = f"Have you made sure that {hosts} is powered off"
+    question += f", and that {job.id} should be taken off it although {doubt}?" if doubt else "?"
+    objection = _lacks_the_sites_proof(situation, silent, question)
+    if doubt and (objection is None or objection.kind == "wait"):
+        return tell(doubt, question)
+    # A server restart forgets the nodes' last reports, and only a daemon counts from that.
+    if objection is None and stuck_since(situation.finding) is None:
+        return tell(f"how long {hosts} has been silent is unknown, as no daemon watched", question)
+    return objection
+
+
+def _may_be_alive(scene: Scene, job: Job, silent: tuple[str, ...]) -> Objection | None:
+    nodes = scene.snapshot.nodes
+    for node in map(nodes.__getitem__, silent):
+        age = None if node.rectime is None else scene.now - node.rectime
+        if age is not None and 0 <= age < scene.snapshot.server.node_check_rate:
+            return wait(f"{node.name} reported {span(age)} ago")
+        if any(board.name not in scene.snapshot.silent_nodes for board in _boards(scene, node)):
+            return wait(f"other boards of {node.host} still report, so that host is on")
+    # A node is not called down until long after it was cut off, so the others must show life.
+    for name in (name for name in job.nodes if name not in silent):
+        rhythm = scene.memory.marks.get(f"rhythm {name}", 0)
+        lately = max(REPORTED_WITHIN, rhythm + _LATE_REPORT)
+        if name not in nodes or abs(scene.now - (nodes[name].rectime or 0)) > lately:
+            return wait(f"its node {name} is neither silent nor has reported lately")
+    return None
+
+
+def _boards(scene: Scene, node: Node) -> list[Node]:
+    """Every node of its host."""
+    if not node.board_of:
+        return [node]
+    return [other for other in scene.snapshot.nodes.values() if other.board_of == node.board_of]
+
+
+def _lacks_the_sites_proof(
+    situation: Situation, silent: tuple[str, ...], question: str
+) -> Objection | None:
+    scene, config, names = situation.scene, situation.config, listed(silent)
     if count := max(lost_together(scene, name) for name in silent):
         return tell(
             f"{count} nodes fell silent together, so the network is the likelier fault", question
@@ -60,15 +108,14 @@ def lacks_proof(situation: Situation) -> Objection | None:
     latest = max(scene.memory.steady(scene.silences[name]) for name in silent)
     left = config.trust_down_after - (scene.steady - max(latest, scene.horizon(("jobs", "nodes"))))
     if left > 0:
-        return Objection(
-            "wait", f"{names} counts as off in {span(left)} (trust_down_after)", question
-        )
+        reason = f"{names} counts as off in {span(left)} (trust_down_after)"
+        return Objection("wait", reason, question, takes=config.trust_down_after)
     return None
 
 
 def _against_confirming(scene: Scene, silent: tuple[str, ...], question: str) -> Objection | None:
     for name in silent:
-        if scene.snapshot.nodes[name].drained:
+        if any(board.drained for board in _boards(scene, scene.snapshot.nodes[name])):
             return tell(
                 f"{name} was drained, and confirm_off might switch it off under someone's hands",
                 question,

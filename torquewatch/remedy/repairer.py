@@ -1,7 +1,9 @@
 """Carrying out a decision: look again, decide again, get proof, and only then act."""
 
 import shlex
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from torquewatch.diagnosis.matching import Finding, diagnose
 from torquewatch.diagnosis.observe import observe_clock, observe_holds, observe_silence
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.scene import Scene
+from torquewatch.errors import JournalError
 from torquewatch.journal.store import Event
 from torquewatch.permissions import unsafe_confirm_off
 from torquewatch.process import Result
@@ -21,6 +24,7 @@ from torquewatch.remedy.actions import ACTIONS, LIFT
 from torquewatch.remedy.ladder import Ladder
 from torquewatch.remedy.planner import Decision, Planner
 from torquewatch.remedy.spread import Spread
+from torquewatch.text import clip
 
 
 class Repairer:
@@ -47,9 +51,24 @@ class Repairer:
             hands_off = any(
                 c.kind == "pause" or any(controls.ignores(c, f) for f in own) for c in in_force
             )
-            self._ladder.resume(snapshot, case, hands_off)
+            with self._alone(case.rule, case.job):
+                self._ladder.resume(snapshot, case, hands_off)
 
     def carry_out(self, decision: Decision, vouched: bool = False) -> None:
+        with self._alone(decision.finding.rule.name, decision.finding.subject):
+            self._carry_out(decision, vouched)
+
+    @contextmanager
+    def _alone(self, rule: str, job_id: str) -> Iterator[None]:
+        """An error of our own ends one job's repair as a crash would, and the others go on."""
+        try:
+            yield
+        except JournalError:
+            raise
+        except Exception as error:
+            self._skipped(rule, job_id, f"torquewatch failed on it: {clip(repr(error))}")
+
+    def _carry_out(self, decision: Decision, vouched: bool) -> None:
         """Goes on down the ladder for as long as an action is accepted and changes nothing."""
         fresh = self._decide_again(decision, vouched, same_action=True)
         while fresh and fresh.case:
@@ -131,33 +150,39 @@ class Repairer:
         if vouched or not config.confirm_off:
             return decision
         assert finding.job
-        silent = silent_nodes(finding.scene, finding.job)
-        if not all(self._confirm_off(finding, node) for node in silent):
+        by_host = defaultdict(list)
+        for name in silent_nodes(finding.scene, finding.job):
+            by_host[finding.scene.snapshot.nodes[name].host].append(name)
+        if not all(self._confirm_off(finding, host, nodes) for host, nodes in by_host.items()):
             return None
         # That took time, in which the job or its nodes may have changed.
         return self._decide_again(decision, vouched, same_action=True)
 
-    def _confirm_off(self, finding: Finding, node: str) -> bool:
+    def _confirm_off(self, finding: Finding, host: str, nodes: list[str]) -> bool:
         ladder, marks = self._ladder, self._memory.marks
-        command = [*ladder.config.confirm_off_command, node]
+        command = [*ladder.config.confirm_off_command, host]
         ladder.record([self._event("proof", finding, shlex.join(command))])
         if fault := unsafe_confirm_off(ladder.config):
             result = Result(command, 126, stderr=fault.encode(), cut="missing")
         else:
             result = ladder.commands.runner.run(command, ladder.config.confirm_off_timeout)
-        marks.pop(f"{'not-off' if result.ok else 'off'} {node}", None)
-        marks[f"{'off' if result.ok else 'not-off'} {node}"] = ladder.now()
-        text = f"{node} is off" if result.ok else f"{node} is not confirmed off: {result.problem}"
+        for node in nodes:
+            marks.pop(f"{'not-off' if result.ok else 'off'} {node}", None)
+            marks[f"{'off' if result.ok else 'not-off'} {node}"] = ladder.now()
+        text = f"{host} is off" if result.ok else f"{host} is not confirmed off: {result.problem}"
         ladder.record([self._event("proof", finding, text, {"output": result.said})])
         return result.ok
 
     def _skip(self, finding: Finding, why: str) -> Decision | None:
-        if seen := self._memory.sightings.get(finding.key):
-            self._memory.sightings[finding.key] = replace(
+        self._skipped(finding.rule.name, finding.subject, why)
+        return None
+
+    def _skipped(self, rule: str, job_id: str, why: str) -> None:
+        if seen := self._memory.sightings.get(key := f"{rule} {job_id}"):
+            self._memory.sightings[key] = replace(
                 seen, skips=seen.skips + 1, skipped_at=self._ladder.now(), skipped_for=why
             )
-        self._ladder.record([self._event("skipped", finding, why)])
-        return None
+        self._ladder.record([Event(self._ladder.clock.wall(), "skipped", rule, job_id, why)])
 
     def _event(
         self, kind: str, finding: Finding, text: str, detail: Mapping[str, object] = {}

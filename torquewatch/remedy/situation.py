@@ -29,6 +29,7 @@ class Objection:
     reason: str = ""
     question: str = ""  # a person who can say yes to this may overrule it
     cause_remains: bool = False  # the rule's time starts when this objection ends
+    takes: float = 0  # how long this wait is meant to last, beyond the rule's time
 
 
 def tell(reason: str, question: str = "") -> Objection:

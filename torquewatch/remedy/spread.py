@@ -5,30 +5,31 @@ from collections.abc import Iterable
 from math import ceil
 
 from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.scene import Scene
+from torquewatch.journal.memory import Case
 from torquewatch.journal.store import BUDGET_PERIOD
 from torquewatch.remedy.cases import case_of
 
 FLOOD = 500  # jobs; fewer reservations than this are not worth a longer hold
 LONGEST_FLOOD_HOLD = 6 * 3600
-_RETRY_STILL_COUNTS = 3600
 
 
 class Spread:
     def __init__(self, scene: Scene, findings: Iterable[Finding]) -> None:
         self._jobs: dict[str, Counter[str]] = defaultdict(Counter)  # by rule and owner
-        needed = {}
+        self._scene = scene
         for finding in findings:
             if finding.job and finding.rule.file.repair:
-                needed[finding.rule.name] = finding.rule.file.site_wide_users
                 case = case_of(scene.memory, finding.job)
                 if not (case and case.hold and case.phase != "held"):
                     self._jobs[finding.rule.name][finding.job.owner] += 1
-        owners = defaultdict(set, {rule: set(jobs) for rule, jobs in self._jobs.items()})
-        for case in scene.memory.cases.values():
-            if case.phase == "following" and scene.steady - case.lift_at < _RETRY_STILL_COUNTS:
-                owners[case.rule].add(case.owner)
-        self.site_wide = {rule for rule, users in needed.items() if 0 < users <= len(owners[rule])}
+
+    def is_site_wide(self, rule: Rule, case: Case) -> bool:
+        """New failures can prolong a site-wide fault, but not one job's free retries."""
+        scene = self._scene
+        began = case.stuck_since if case.rule == rule.name and case.stuck_since else scene.steady
+        return rule.name in scene.site_wide and scene.steady - began < rule.file.site_wide_for
 
     def shortest_hold(self, rule: str, owner: str, holds_an_hour: int) -> float:
         """Lifted before the budget has gone round, a flood's jobs would fail and reserve again."""

@@ -1,34 +1,20 @@
 """Every command that changes a cluster: when it applies, and how to see that it worked."""
 
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.job import SIGNATURE, Job
 from torquewatch.cluster.request import parse_nodes
 from torquewatch.config import Word
+from torquewatch.diagnosis.arrays import lift_command
 from torquewatch.diagnosis.facts.requests import tied_to
 from torquewatch.diagnosis.scene import Scene
 from torquewatch.journal.memory import Case, Intent
+from torquewatch.remedy.comments import is_a_persons
 from torquewatch.scheduler import maui, moab
 
-SIGNATURE = "torquewatch ("
-_LONGEST_COMMENT = 450
-
-# qalter -W reads commas, equals signs and quotes as syntax, so a file's name could set
-# other attributes. Only characters that mean nothing to it pass.
-_UNSAFE_IN_COMMENT = re.compile(r"[^A-Za-z0-9 _.:;/@+()\[\]%-]")
-
 Command = list[str] | None
-
-
-def comment_text(rule: str, cause: str, outlook: str = "") -> str:
-    """The outlook comes last and whole, since it tells the owner what to do."""
-    opening = f"{SIGNATURE}{rule}): "
-    cause = cause[: _LONGEST_COMMENT - len(opening) - len(outlook) - 2]
-    text = ". ".join(filter(None, (cause, outlook))).replace(",", "")
-    return opening + " ".join(_UNSAFE_IN_COMMENT.sub("?", text).split())
 
 
 @dataclass(frozen=True)
@@ -51,7 +37,7 @@ def _hold(kind: str) -> Step:
 
 def _write_comment(scene: Scene, job: Job, case: Case) -> Command:
     # On a running job, qalter can hang.
-    if job.state not in "QWH" or job.comment == case.comment:
+    if job.state not in "QWH" or job.comment == case.comment or is_a_persons(job.comment):
         return None
     return ["qalter", "-W", f"comment={case.comment}", job.id]
 
@@ -60,9 +46,8 @@ def _mark(scene: Scene, job: Job, case: Case) -> Command:
     return _write_comment(scene, job, case) if case.hold else None
 
 
-def _unmark(scene: Scene, job: Job, case: Case) -> Command:
-    ours = job.comment.startswith(SIGNATURE) and not case.vouched
-    return _write_comment(scene, job, case) if ours else None
+def _replace_own_comment(scene: Scene, job: Job, case: Case) -> Command:
+    return _write_comment(scene, job, case) if job.comment.startswith(SIGNATURE) else None
 
 
 def _comment_written(scene: Scene, job: Job | None, intent: Intent) -> bool:
@@ -70,20 +55,20 @@ def _comment_written(scene: Scene, job: Job | None, intent: Intent) -> bool:
 
 
 def _lift(scene: Scene, job: Job, case: Case) -> Command:
-    return (
-        ["qrls", "-h", case.hold.kind, job.id]
-        if case.hold and case.hold.kind in job.holds
-        else None
-    )
+    if case.hold is None or case.hold.kind not in job.holds:
+        return None
+    return lift_command(scene, job, case.hold.kind)
 
 
 def _lifted(scene: Scene, job: Job | None, intent: Intent) -> bool:
-    return job is None or intent.argv[2] not in job.holds
+    holds, named = set(job.holds if job else "") & set("uos"), set(intent.argv[2])
+    # qrls names the hold to lift, and qalter the holds to keep.
+    return holds.isdisjoint(named) if intent.argv[0] == "qrls" else holds <= named
 
 
 def _retry_now(scene: Scene, job: Job, case: Case) -> Command:
-    # A hold that needed vouching for was changed by someone, who may have set this time.
-    if job.state != "W" or not case.retries_stage_in or case.vouched:
+    # Any other start time was set by a person.
+    if job.state != "W" or not case.retries_stage_in or job.execution_time != case.timer:
         return None
     # qalter takes local time with no zone. Three hours back is past, whatever DST does.
     return ["qalter", "-a", time.strftime("%Y%m%d%H%M", time.localtime(scene.now - 10800)), job.id]
@@ -141,7 +126,8 @@ STEPS: dict[str, Step] = {
     "mark": Step("comment", _mark, _comment_written),
     "comment": Step("comment", _write_comment, _comment_written),
     "lift": Step("release", _lift, _lifted),
-    "unmark": Step("comment", _unmark, _comment_written, optional=True),
+    "unmark": Step("comment", _replace_own_comment, _comment_written, optional=True),
+    "correct": Step("comment", _replace_own_comment, _comment_written),
     "retry-now": Step("alter", _retry_now, _no_longer_waits, optional=True),
     "untie": Step("alter", _untie, _untied, needs=("nodes", "queues")),
     "untie-after": Step("alter", _untie, _untied, needs=("nodes", "queues"), optional=True),

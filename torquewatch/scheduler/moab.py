@@ -3,7 +3,7 @@
 import re
 
 from torquewatch.cluster.ids import short_id
-from torquewatch.cluster.schedule import Message, Policy, Schedule, ScheduledJob
+from torquewatch.cluster.schedule import Message, Policy, Schedule, ScheduledJob, hold_message
 from torquewatch.cluster.units import parse_int
 from torquewatch.errors import ReadError
 from torquewatch.markup import Element, parse_documents
@@ -43,7 +43,7 @@ def _job(element: Element) -> ScheduledJob:
         section=get("QueueStatus") or (queue.get("option", "") if queue is not None else ""),
         holds=holds,
         messages=tuple(messages),
-        detail=messages[-1].text if messages else "",
+        detail=cause.text if (cause := hold_message(messages)) else "",
         block_reason=clip(get("BlockReason", "")),
         start_count=parse_int(get("StartCount")) or 0,
         priority=parse_int(get("StartPriority")) or 0,

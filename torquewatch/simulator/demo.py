@@ -53,7 +53,7 @@ class _Story:
         cluster, nodes = self.cluster, self.cluster.server.nodes
         cluster.server.files.discard("/data/in.dat")
         self._submit("alice", "-W stagein=in.dat@head:/data/in.dat -l nodes=node06")
-        cluster.lose_members(self._submit("bob", "-t 1-3 -a 209901010000"))
+        array = self._submit("bob", "-t 1-3 -a 209901010000")
         self._submit("carol", "-l nodes=node01", 900)
         nodes["node03"].kill_delay = 150
         self._submit("dave", "-l nodes=node03:ppn=4,walltime=00:03:00", 9999)
@@ -63,11 +63,12 @@ class _Story:
             self._submit("bob", "-t 1-2 -h"),
             self._submit("carol", "-l nodes=node05,walltime=02:00:00", 80 * 60),
         ]
-        self._narrate(
-            "Users submit jobs. One needs a file that is missing; an array loses its members."
-        )
+        self._narrate("Users submit jobs. One needs a file that is missing.")
         for minute in range(_MINUTES):
-            if minute == 2:
+            if minute == 1:
+                self._narrate("An array loses its members.")
+                cluster.lose_members(array)
+            elif minute == 2:
                 self._narrate("node01 and node02 lose power.")
                 cluster.crash("node01")
                 cluster.crash("node02")
@@ -116,12 +117,16 @@ def run_demo(listen: str) -> bool:
                 daemon.stop()
 
     with tempfile.TemporaryDirectory(prefix="torquewatch-demo-") as folder:
+        logs = story.cluster.server.log_folder = Path(folder, "server_logs")
+        logs.mkdir()
+        story.cluster.server.log_version()
         try:
             config = Config(
                 WORDS,
                 CONFIRM_OFF,
                 reader="commands",
                 state_dir=Path(folder),
+                torque_home=Path(folder),
                 metrics=Metrics(listen),
             )
         except ValueError as error:

@@ -22,11 +22,13 @@ JOB_ATTRIBUTES = (
     "exec_host", "Execution_Time", "Hold_Types", "interactive", "mtime", "Rerunable", "stagein",
     "substate", "euser", "comment", "etime", "exit_status", "start_time", "start_count",
     "fault_tolerant", "comp_time", "resources_used.walltime", "Walltime.Remaining",
+    "job_array_request",
 )  # fmt: skip
 RESOURCE_PREFIX = "Resource_List."
 
 _TRUE = frozenset({"True", "true", "y", "1"})
 _LONGEST_COMMENT = 2000
+_JOB_EVENTS = 8  # the bit of log_events for what is done to jobs
 _MONTHS = {
     name: number
     for number, name in enumerate(re.findall("...", "JanFebMarAprMayJunJulAugSepOctNovDec"), 1)
@@ -34,7 +36,7 @@ _MONTHS = {
 _LOCAL_TIME = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})")
 _SLOTS = re.compile(r"((?:\d{1,6}(?:-\d{1,6})?,){0,4096}\d{1,6}(?:-\d{1,6})?)/([^,\s]+)")
 _STATE_COUNT = re.compile(r"([A-Z])[a-z]+:(\d{1,9})")
-_STATUS = re.compile(r"(?:^|,)(rectime|physmem|state)=([^,]*)")
+_STATUS = re.compile(r"(?:^|,)(rectime|physmem|state|uname)=([^,]*)")
 _MESSAGE = re.compile(r"(?:^|,)message=(.*?)(?=,[a-z_]+=|$)", re.DOTALL)
 
 
@@ -70,6 +72,7 @@ def make_job(job_id: str, attributes: Attributes) -> Job:
         fault_tolerant=get("fault_tolerant") in _TRUE,
         depend=get("depend", ""),
         stagein=clip(get("stagein", ""), _LONGEST_COMMENT),
+        array_request=get("job_array_request", ""),
         resources=resources,
         neednodes=neednodes,
         walltime_used=parse_clock(get("resources_used.walltime")),
@@ -116,7 +119,15 @@ def make_node(name: str, attributes: Attributes) -> Node:
         rectime=parse_int(status.get("rectime")),
         reports_fault=status.get("state") == "down" or text.startswith("ERROR"),
         message=clip(text),
+        board_of=_host_of_board(name, status.get("uname", "")),
     )
+
+
+def _host_of_board(name: str, uname: str) -> str:
+    """A host can be called compute-0-1, so only its own report shows that a node is a board."""
+    host, _, board = name.rpartition("-")
+    reported = [*uname.lower().split(), "", ""][1].partition(".")[0]
+    return host if board.isdecimal() and reported == host.lower().partition(".")[0] else ""
 
 
 def _cores_by_job(slots: str) -> dict[str, int]:
@@ -146,6 +157,7 @@ def make_queue(name: str, attributes: Attributes) -> Queue:
 
 
 def make_server(name: str, attributes: Attributes) -> Server:
+    log_events = parse_int(attributes.get("log_events"))
     return Server(
         name=name,
         version=attributes.get("pbs_version", ""),
@@ -154,6 +166,8 @@ def make_server(name: str, attributes: Attributes) -> Server:
         default_queue=attributes.get("default_queue", ""),
         node_check_rate=parse_int(attributes.get("node_check_rate")) or 600,
         mom_job_sync=attributes.get("mom_job_sync") in _TRUE,
+        max_slot_limit=parse_int(attributes.get("max_slot_limit")),
+        logs_jobs=log_events is None or bool(log_events & _JOB_EVENTS),
         managers=_words(attributes.get("managers", "")),
         operators=_words(attributes.get("operators", "")),
         limits=_limits(attributes),

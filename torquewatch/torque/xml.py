@@ -58,6 +58,7 @@ def jobs_as_xml(parents: Iterable[Job]) -> str:
             "Job_Id": job.id, "Job_Owner": job.owner, "job_state": job.state, "queue": job.queue,
             "ctime": job.ctime, "mtime": job.mtime, "depend": job.depend, "comment": job.comment,
             "Hold_Types": job.holds, "substate": job.substate,
+            "job_array_request": job.array_request,
         }  # fmt: skip
         for name, value in plain.items():
             if value:

@@ -4,7 +4,7 @@ from torquewatch.cluster.ids import is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.scene import Scene
-from torquewatch.text import span
+from torquewatch.text import counted, listed, span
 
 _LONG_WITHOUT_A_START = 1800
 
@@ -51,7 +51,7 @@ def _next_in_line(scene: Scene) -> Job | None:
     eligible = {s: job for s, job in snapshot.schedule.jobs.items() if job.section == "eligible"}
     if eligible:
         jobs = [snapshot.find(max(eligible, key=lambda short: eligible[short].priority))]
-    elif snapshot.schedule.at_capacity:
+    elif snapshot.schedule.at_capacity or snapshot.schedule.incomplete:
         return None
     else:  # a Maui that was stopped says nothing of it, and just lists no new job
         jobs = [job for job in snapshot.by_state.get("Q", ()) if not snapshot.scheduled(job)]
@@ -77,3 +77,21 @@ def scheduler_trouble(scene: Scene, cluster: None) -> str:
             "although the next job in line fits the free cores"
         )
     return ""
+
+
+@fact("cluster", "text")
+def site_wide_fault(scene: Scene, cluster: None) -> str:
+    """Which rule's failures are taken for one fault of the site; empty if there are none."""
+    return "; ".join(
+        f"jobs of {counted(len(fault.users), 'user')} ({listed(fault.users)}) began to fail "
+        f"together {span(scene.steady - fault.since)} ago ({rule}). They are retried for another "
+        f"{span(fault.until - scene.steady)} before their attempts start to count"
+        for rule, fault in scene.site_wide.items()
+    )
+
+
+@fact("cluster", "time")
+def site_wide_since(scene: Scene, cluster: None) -> float | None:
+    """When the first of the jobs in `site_wide_fault` failed."""
+    first = min((fault.since for fault in scene.site_wide.values()), default=None)
+    return None if first is None else first - scene.memory.timeline.offset

@@ -4,8 +4,11 @@ import re
 
 from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import Job
+from torquewatch.cluster.schedule import hold_message
+from torquewatch.diagnosis.facts.jobs import overrun
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.scene import Scene
+from torquewatch.text import listed
 
 _REFUSAL = re.compile(
     r"Unable to invoke AM request|cannot debit job account|Insufficient (?:funds|balance)"
@@ -50,10 +53,10 @@ def hold_reason(scene: Scene, job: Job) -> str:
 
 @fact("job", "time", needs="scheduler")
 def hold_message_at(scene: Scene, job: Job) -> float | None:
-    """When Moab wrote its newest unexpired message."""
+    """When Moab wrote the unexpired message that gives the hold's cause."""
     scheduled = scene.snapshot.scheduled(job)
-    messages = scheduled.current_messages(scene.now) if scheduled else ()
-    return (messages[-1].created or None) if messages else None
+    message = hold_message(scheduled.current_messages(scene.now)) if scheduled else None
+    return (message.created or None) if message else None
 
 
 @fact("job", "flag", needs="scheduler nodes")
@@ -76,10 +79,21 @@ def blockers(scene: Scene, job: Job) -> tuple[str, ...]:
     return tuple(dict.fromkeys(m.blocker for m in messages if m.blocker))
 
 
+@fact("job", "text", needs="scheduler")
+def blocked_by(scene: Scene, job: Job) -> str:
+    """Its `blockers` in words, such as `job 90`; `another job` where Moab names none."""
+    named = blockers(scene, job)
+    return f"job {listed(named)}" if named else "another job"
+
+
 @fact("job", "list", needs="scheduler")
 def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
-    """Those of them that are not known to have completed or left."""
-    snapshot = scene.snapshot
+    """Those of its `blockers` that are not known to have completed or left. Where Moab names
+    none, every job that may be over its walltime."""
+    snapshot, named = scene.snapshot, blockers(scene, job)
+    if not named and hold_cause(scene, job) == "walltime-race":
+        running = [(i, snapshot.jobs.get(i)) for i, s in snapshot.states.items() if s in "RE"]
+        return tuple(short_id(i) for i, other in running if not other or overrun(scene, other))
 
     def is_left(blocker: str) -> bool:
         listed = snapshot.schedule.jobs.items()
@@ -90,7 +104,7 @@ def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
         completed = snapshot.states.get(snapshot.full_ids.get(short, "")) == "C"
         return not completed and not snapshot.is_gone(short)
 
-    return tuple(filter(is_left, blockers(scene, job)))
+    return tuple(filter(is_left, named))
 
 
 @fact("job", "text")
@@ -112,7 +126,8 @@ def scheduler_mismatch(scene: Scene, job: Job) -> str:
     snapshot = scene.snapshot
     scheduled = snapshot.scheduled(job)
     if scheduled is None:
-        if snapshot.schedule.at_capacity or job.state != "Q" or job.holds or is_parent(job.id):
+        may_be_unlisted = snapshot.schedule.at_capacity or snapshot.schedule.incomplete
+        if may_be_unlisted or job.state != "Q" or job.holds or is_parent(job.id):
             return ""
         queue = snapshot.queues.get(job.queue)
         # How Moab names the members of a TORQUE array is not confirmed.

@@ -1,7 +1,10 @@
 """Facts about a job that TORQUE alone knows."""
 
+import shlex
+
 from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import Job
+from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts.registry import fact, field
 from torquewatch.diagnosis.scene import Scene
 
@@ -95,6 +98,12 @@ def members(scene: Scene, job: Job) -> int | None:
         return None
     counts = scene.snapshot.member_states.get(short_id(job.id))
     return counts.total() if counts else 0
+
+
+@fact("job", "text")
+def lift_command(scene: Scene, job: Job) -> str:
+    """The command that lifts its TORQUE holds. On an array, qrls can hang pbs_server."""
+    return shlex.join(arrays.lift_command(scene, job, job.holds)) if job.holds else ""
 
 
 @fact("job", "text", needs="queues", values="execution routing")

@@ -1,0 +1,24 @@
+"""What a job's owner can do, given the rule's advice and how far the repair has come."""
+
+import shlex
+
+from torquewatch.remedy.actions import owners_release
+from torquewatch.remedy.cases import case_of
+from torquewatch.remedy.planner import Decision
+
+
+def owner_advice(decision: Decision) -> str:
+    finding, job = decision.finding, decision.finding.job
+    if job is None or finding.outdated:
+        return ""
+    advice = finding.say(finding.rule.file.owner_advice)
+    case = case_of(finding.scene.memory, job)
+    if case is None or case.hold is None:
+        return advice
+    if case.phase == "handed-over":
+        outlook = f"Then release the job: {shlex.join(owners_release(finding.scene, job))}"
+    elif case.phase == "left":
+        outlook = "Only an administrator can lift its hold."
+    else:
+        outlook = "torquewatch will lift its hold by itself."
+    return f"{advice} {outlook}".strip()
