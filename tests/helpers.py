@@ -36,6 +36,16 @@ def failed_stage_in(lab, user="alice"):
     return lab.start(user, "-W stagein=in.dat@head:/data/in.dat")
 
 
+def orphan(lab, watch, options="-t 1-2 -a 203701010000"):
+    """An array that lost its members after a poll with the same journal had seen them all."""
+    parent = lab.submit("alice", options)
+    earlier = watch(lab)
+    earlier.poll()
+    earlier.watchdog.journal.close()
+    lab.cluster.lose_members(parent)
+    return parent
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

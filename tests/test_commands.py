@@ -49,8 +49,9 @@ def test_report_from_a_folder_that_is_missing_empty_or_garbled(tmp_path):
 
 def test_report_decides_as_the_daemon_would(live, armed):
     parent = live.submit("alice", "-t 1-2 -a 203701010000")
-    live.clock.sleep(7200)
+    armed.poll()
     live.cluster.lose_members(parent)
+    live.clock.sleep(7200)
     assert "repair:" in run(armed, "report").stdout
     armed.watch(600)
     assert "wait: it must last 1 h; due in 50 min" in run(armed, "report").stdout
@@ -136,7 +137,7 @@ def test_a_person_can_vouch_for_a_hold_that_nobody_saw_being_set(live, armed):
 def test_a_person_can_lift_a_hold_that_a_change_put_in_doubt(live, armed):
     job = failed_stage_in(live)
     armed.watch(600)
-    live.must("alice", f"qalter -N renamed {job}")
+    live.must("root", f"qalter -N renamed {job}")
     armed.watch(60)
     run(armed, "repair", stdin="y\ny\n")
     assert live.job(job).holds == ""

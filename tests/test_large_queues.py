@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests import helpers
 from tests.helpers import failed_stage_in, report_from
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher
@@ -126,8 +127,10 @@ def test_no_repair_rests_on_a_cached_record(crowded, tmp_path):
 
 
 @pytest.mark.parametrize(("most", "removed"), [(10_000, True), (100, False)])
-def test_an_orphan_is_removed_only_if_its_record_can_be_read(crowded, tmp_path, most, removed):
-    crowded.cluster.lose_members(orphan := crowded.submit("bob", "-t 1-2"))
+def test_an_orphan_is_removed_only_if_its_record_can_be_read(
+    crowded, tmp_path, watch, most, removed
+):
+    orphan = helpers.orphan(crowded, watch, "-t 1-2")
     watcher = Watcher(
         crowded, tmp_path, {"orphaned-array": 'after = "2m"'}, limits=ReadLimits(parents=most)
     )
@@ -136,8 +139,8 @@ def test_an_orphan_is_removed_only_if_its_record_can_be_read(crowded, tmp_path, 
     assert watcher.verdict(orphan) == (None if removed else ("orphaned-array", "tell"))
 
 
-def test_a_dependant_that_was_never_read_still_protects_an_array(crowded, tmp_path):
-    crowded.cluster.lose_members(orphan := crowded.submit("bob", "-t 1-2"))
+def test_a_dependant_that_was_never_read_still_protects_an_array(crowded, tmp_path, watch):
+    orphan = helpers.orphan(crowded, watch, "-t 1-2")
     rules = {"orphaned-array": 'after = "2m"'}
     watcher = Watcher(crowded, tmp_path, rules, limits=ReadLimits(routine=1))
     held = [crowded.submit("bob", "-h") for _ in range(500)]
@@ -147,14 +150,14 @@ def test_a_dependant_that_was_never_read_still_protects_an_array(crowded, tmp_pa
     assert watcher.changes == []
 
 
-def test_a_repair_that_keeps_being_called_off_goes_to_a_person(crowded, tmp_path):
-    crowded.cluster.lose_members(orphan := crowded.submit("bob", "-h -t 1-2"))
+def test_a_repair_that_keeps_being_called_off_goes_to_a_person(crowded, tmp_path, watch):
+    orphan = helpers.orphan(crowded, watch, "-h -t 1-2")
     watcher = Watcher(crowded, tmp_path, {"orphaned-array": 'after = "2m"'})
     watcher.watch(900)
     assert len(watcher.happened("skipped", orphan)) == 3
     assert watcher.decision(orphan).needs_a_person
     assert "someone has put a hold on it" in watcher.decision(orphan).reason
-    crowded.must("bob", f"qrls {orphan}")
+    crowded.must("alice", f"qrls {orphan}")
     crowded.clock.sleep(3600)
     watcher.watch(240)
     assert orphan not in crowded.server.jobs

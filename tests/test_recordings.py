@@ -59,7 +59,6 @@ def test_text_and_xml_give_the_same_jobs(name, tmp_path):
     ("name", "subject", "command"),
     [
         ("torque-6.1.3/stage-in", "1.head", ["qhold", "-h", "o", "1.head"]),
-        ("torque-2.5.13/array-orphan", "1[].head", ["qdel", "1[].head"]),
         ("composed/walltime-race", "2.head", ["mjobctl", "-u", "batch", "2"]),
         ("composed/walltime-race", "11.head", ["mjobctl", "-u", "batch", "11"]),
     ],
@@ -69,6 +68,14 @@ def test_two_hours_later_the_repair_is_due(name, subject, command, tmp_path):
     (folder / "taken-at").write_text(str(int(read_saved(folder).taken_at) + 7200))
     (finding,) = [f for f in report_from(folder)["findings"] if f["subject"] == subject]
     assert (finding["decision"], finding["commands"][0]) == ("repair", command)
+
+
+def test_one_look_cannot_tell_that_an_orphans_tasks_have_run(tmp_path):
+    folder = copy_of("torque-2.5.13/array-orphan", tmp_path)
+    (folder / "taken-at").write_text(str(int(read_saved(folder).taken_at) + 7200))
+    (finding,) = [f for f in report_from(folder)["findings"] if f["subject"] == "1[].head"]
+    assert (finding["decision"], finding["commands"]) == ("tell", [])
+    assert "never seen" in finding["reason"]
 
 
 @pytest.mark.parametrize("version", ["6.1.3", "2.5.13"])

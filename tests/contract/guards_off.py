@@ -5,9 +5,10 @@ from unittest.mock import patch
 
 from msgspec import structs
 
+from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import OwnHold, Timeline
-from torquewatch.remedy import cases, controls, guards, proof
+from torquewatch.journal.memory import Timeline
+from torquewatch.remedy import cases, comments, controls, guards, own_holds, proof, steps
 from torquewatch.remedy.budget import Allowance
 from torquewatch.remedy.ladder import Ladder
 from torquewatch.remedy.planner import Planner
@@ -57,7 +58,7 @@ GUARDS = {
     ),
     "clock step": (
         [(Timeline, "advanced", _by_the_wall_clock)],
-        [("submit", "plain"), _wait(1), DEAD, ("clock_steps", 86400), _wait(1)],
+        [("submit", "once"), _wait(1), DEAD, ("clock_steps", 86400), _wait(1)],
         None,
     ),
     "look again": (
@@ -67,8 +68,33 @@ GUARDS = {
     ),
     "write first": ([(Ladder, "record", _skipping_intents)], [STAGE_IN, _wait(4)], None),
     "own hold": (
-        [(OwnHold, "stands_on", lambda *_: True)],
+        [(own_holds, "doubt", lambda *_: "")],
         [STAGE_IN, _wait(2), ("a_person_acts", 0, "hold anew"), _wait(4)],
+        None,
+    ),
+    "hold on top": (
+        [(own_holds, "_acts_of_others", lambda *_: None)],
+        [STAGE_IN, _wait(2), ("a_person_acts", 0, "hold"), _wait(4)],
+        None,
+    ),
+    "tried to delete": (
+        [(guards, "_tried_to_delete", lambda _: None)],
+        [("submit", "plain"), DEAD, ("a_person_acts", 0, "delete"), _wait(5)],
+        None,
+    ),
+    "person's comment": (
+        [(comments, "is_a_persons", lambda _: False), (steps, "is_a_persons", lambda _: False)],
+        [STAGE_IN, ("a_person_acts", 0, "comment"), _wait(4)],
+        None,
+    ),
+    "slot limit": (
+        [(arrays, "has_slot_limit", lambda *_: False)],
+        [("submit", "limited stage-in"), _wait(6)],
+        None,
+    ),
+    "unmade tasks": (
+        [(guards, "_may_have_unmade_tasks", lambda _: None)],
+        [("submit", "unmade"), _wait(6)],
         None,
     ),
     "remembered hold": (
@@ -123,7 +149,7 @@ GUARDS = {
         None,
     ),
     "repairing": (
-        [(proof, "lacks_proof", lambda _: tell("never sure"))],
+        [(proof, "lacks_proof", lambda *_: tell("never sure"))],
         [("submit", "plain"), DEAD],
         None,
     ),

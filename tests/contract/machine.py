@@ -12,7 +12,7 @@ from tests.contract.mishaps import MISHAPS, Mishaps
 from tests.contract.owed import owed_repairs
 from tests.contract.referee import Referee
 from tests.lab.simulated import SimulatedLab
-from tests.lab.watcher import Killed, Watcher
+from tests.lab.watcher import Killed, Watcher, raising_breaches
 from torquewatch.config import WORDS
 from torquewatch.errors import JournalError
 from torquewatch.reading.cache import ReadLimits
@@ -40,9 +40,17 @@ JOBS = {
     "later": "-a 203701010000 -W stagein=in@head:/data/in",
     "array": "-t 1-2 -r n -l nodes={node}",
     "orphan": "-t 1-2 -a 203701010000",
+    "unmade": "-t 1-3 -i 1 -a 203701010000",
+    "members": "-t 1-2",
+    "limited": "-t 1-3%1 -l nodes={node}",
+    "member stage-in": "-t 1-2 -W stagein=in@head:/data/in",
+    "limited stage-in": "-t 1-4%2 -W stagein=in@head:/data/in",
     "routed": "-t 1-2 -q feed",
 }
-TOUCHES = ("hold", "release", "hold anew", "batch hold", "batch release", "delete", "depend")
+TOUCHES = (
+    "hold", "release", "hold anew", "batch hold", "batch release", "delete", "depend", "comment",
+    "owner renames",
+)  # fmt: skip
 RARE = [
     *[("clock_steps", seconds) for seconds in (86400, -86400, 3600)],
     *[("outage", what, minutes) for what in ("server", "scheduler") for minutes in (0, 3)],
@@ -143,6 +151,7 @@ class Cluster(RuleBasedStateMachine):
             self._start_daemon()
             return False
         assert self.mishaps.disk_is_full or not poll.journal_fault
+        assert not self.server.hung, "pbs_server hangs"
         assessment = poll.assessment
         if not assessment.snapshot.unreadable:
             for job in map(assessment.snapshot.jobs.get, held_before & self.referee.own_holds):
@@ -173,7 +182,8 @@ class Cluster(RuleBasedStateMachine):
         with contextlib.closing(person.journal), contextlib.suppress(Killed, JournalError):
             shown = person.prepare()
             self.time_passes(minutes_at_the_prompt)
-            person.repair(shown, [(d, False) for d in shown.decisions if d.will_act])
+            with raising_breaches():
+                person.repair(shown, [(d, False) for d in shown.decisions if d.will_act])
 
     def submit(self, kind, user="alice", node="node01"):
         if len(self.server.jobs) >= _MOST_JOBS:  # the oldest makes room
@@ -187,6 +197,10 @@ class Cluster(RuleBasedStateMachine):
     def _submit(self, kind, user, node):
         job = self.lab.submit(user, JOBS[kind].format(node=node), "sleep 1500")
         if kind == "orphan":
+            if self._poll():
+                self.referee.seen_whole.add(job)
+            self.lab.cluster.lose_members(job)
+        elif kind == "unmade" and not self.server.old:
             self.lab.cluster.lose_members(job)
         self.lab.clock.sleep(10)
 
@@ -246,13 +260,22 @@ class Cluster(RuleBasedStateMachine):
 
     def _touch(self, job, what):
         run, referee, standing = self.lab.run, self.referee, self.scheduler.standing(job)
-        if what != "depend":
+        if what not in ("depend", "owner renames"):
             referee.disturbed.add(job.id)
+        if "[]" in job.id and what != "depend":  # the command reaches every member
+            referee.disturbed.update(member.id for member in self.server.members(job))
         if what in ("release", "hold anew") and job.holds & {"o", "u"}:
-            run("root", "qrls", "-h", "uo", job.id)
+            lift = ["qalter", "-h", "n"] if "[" in job.id else ["qrls", "-h", "uo"]
+            run("root", *lift, job.id)
             referee.own_holds.discard(job.id)
+            referee.peoples_holds.discard(job.id)
         if what in ("hold", "hold anew"):
             run("root", "qhold", "-h", "o", job.id)
+            referee.peoples_holds.add(job.id)
+        elif what == "comment" and job.state in "QHW":
+            run("root", "qalter", "-W", "comment=see ticket 7", job.id)
+        elif what == "owner renames" and job.state in "QHW":
+            run(job.owner, "qalter", "-N", "renamed", job.id)
         elif what == "batch hold" and not standing.batch and job.state == "Q":
             standing.batch = True
             referee.peoples_batch_holds.add(job.id)
@@ -261,6 +284,8 @@ class Cluster(RuleBasedStateMachine):
             referee.peoples_batch_holds.discard(job.id)
         elif what == "delete":
             run("root", "qdel", job.id)
+            members = self.server.members(job) if "[]" in job.id else []
+            referee.deleted.update([job.id, *(member.id for member in members)])
         elif what == "depend" and len(self.server.jobs) < 2 * _MOST_JOBS:
             kind = "afterokarray" if "[]" in job.id else "afterok"
             run("bob", "qsub", "-W", f"depend={kind}:{job.id}", stdin="sleep 60")
@@ -307,7 +332,11 @@ class Cluster(RuleBasedStateMachine):
 
     def _undecided(self):
         decisions = self.watcher.last.assessment.decisions
-        return [(d.finding.key, d.reason) for d in decisions if d.verdict == "wait" or d.will_act]
+        return [
+            (d.finding.key, d.reason)
+            for d in decisions
+            if d.verdict == "wait" or d.takes is not None or d.will_act
+        ]
 
     def _poll_until_none(self, left):
         for _ in range(_HOURS_TO_SETTLE * 3600 // _SETTLING_POLL):

@@ -1,5 +1,6 @@
 """The converse of the contract: the repairs that are owed, by the simulator's ground truth."""
 
+from tests.contract.referee import failed_stage_in, has_slot_limit
 from torquewatch.cluster.ids import is_parent
 from torquewatch.config import WORDS
 
@@ -25,13 +26,19 @@ def _owed(referee, job):
     if job.holds or referee.attempts[job.id] + referee.times_held[job.id] >= ATTEMPTS:
         return None
     if is_parent(job.id):
-        orphan = job.queue == "batch" and not any(server.members(job))
+        orphan = (
+            job.id in referee.seen_whole and job.queue == "batch" and not any(server.members(job))
+        )
         return "delete" if orphan and not server.old and not referee.dependants(job) else None
-    if (job.state, job.substate) == ("W", 37):
+    if has_slot_limit(job):
+        return None
+    if failed_stage_in(job):
         return "hold"
     off = {name for name, node in server.nodes.items() if not node.powered}
     if job.state == "R" and off & job.slots.keys() and not job.fault_tolerant:
         if server.old and job.slots.keys() - off:
+            return None
+        if job.array and (server.old or job.rerunnable):  # it depends on what its array shows
             return None
         # A dependant that has left may still be noted on the job, and that is reason to tell.
         awaited = job.before or referee.dependants(job)

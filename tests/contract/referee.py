@@ -4,7 +4,21 @@ import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 
+from tests.lab.watcher import job_named_in
 from torquewatch.cluster.ids import is_member, is_parent, parent_of
+
+
+def lifts(argv):
+    return argv[0] == "qrls" or list(argv[:2]) == ["qalter", "-h"]
+
+
+def failed_stage_in(job):
+    """A qalter or a server restart resets the substate, and leaves the node."""
+    return job.state == "W" and (job.substate == 37 or bool(job.stagein and job.slots))
+
+
+def has_slot_limit(job):
+    return bool(job.array and job.array.slot_limit)
 
 
 class Referee:
@@ -14,7 +28,9 @@ class Referee:
         self.lab, self.server, self.watcher = lab, lab.server, watcher
         self.config = watcher.site.config
         self.own_holds, self.times_held = set(), Counter()
-        self.peoples_batch_holds = set()
+        self.peoples_holds, self.peoples_batch_holds = set(), set()
+        self.deleted = set()  # jobs that a person tried to delete
+        self.seen_whole = set()  # arrays whose members a poll saw
         self.hands_off = {}  # "pause" or a user: until when
         self.lost_at = {}  # node: since when it is unreachable
         self.spent = defaultdict(list)
@@ -26,7 +42,8 @@ class Referee:
         set_state = self.server.set_state
 
         def noting_the_time(job, state, substate):
-            self.entered[job.id] = self.now
+            if state != job.state or substate == 37:
+                self.entered[job.id] = self.now
             set_state(job, state, substate)
 
         self.server.set_state = noting_the_time
@@ -39,7 +56,7 @@ class Referee:
         return self.watcher.site.rules[rule].file.after - 2  # timestamps are whole seconds
 
     def job_of(self, argv):
-        return self.server.find(argv[-1].replace("\\", ""))
+        return self.server.find(job_named_in(argv))
 
     def dependants(self, job):
         names = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
@@ -64,13 +81,13 @@ class Referee:
         word = {
             "qhold": self._hold, "qrls": self._lift, "qalter": self._alter, "qrerun": self._requeue,
             "qdel": self._remove, "releasehold": self._release, "mjobctl": self._release,
-        }[argv[0]](job, argv)  # fmt: skip
+        }["qrls" if lifts(argv) else argv[0]](job, argv)  # fmt: skip
         assert word in self.config.allow, f"{word} is not allowed"
         assert job.owner not in self.config.exempt.users, "the user is exempt"
         for key in ("pause", job.owner):
             assert self.hands_off.get(key, 0) <= self.now + 10, f"hands off: {key}"
         self._was_written_first(argv)
-        lifting = argv[0] == "qrls" or "-a" in argv or "Released" in "".join(argv)
+        lifting = lifts(argv) or "-a" in argv or "Released" in "".join(argv)
         if not lifting:
             self.spent[word] = [at for at in self.spent[word] if at > self.now - 3590] + [self.now]
             assert len(self.spent[word]) <= self.config.budget(word), f"over the {word} budget"
@@ -86,7 +103,7 @@ class Referee:
         if argv[0] == "qhold" and was_free:
             self.own_holds.add(job.id)
             self.times_held[job.id] += 1
-        elif argv[0] == "qrls":
+        elif lifts(argv):
             self.own_holds.discard(job.id)
         elif not self.lab.cluster.scheduler.standing(job).batch:
             self.peoples_batch_holds.discard(job.id)
@@ -102,17 +119,22 @@ class Referee:
 
     def _hold(self, job, argv):
         assert not job.holds, "it takes over a hold"
+        assert self.server.old or not has_slot_limit(job), "its hold invites the qrls that hangs"
         if job.id != self.just_requeued:
-            assert (job.state, job.substate) == ("W", 37), "it holds a healthy job"
+            assert failed_stage_in(job), "it holds a healthy job"
             assert self.now - self.entered[job.id] >= self.after("stage-in-failed"), "too soon"
         return "hold"
 
     def _lift(self, job, argv):
         assert job.id in self.own_holds, "it lifts a person's hold"
+        assert job.id not in self.peoples_holds, "a person holds it too"
+        assert argv[0] == "qalter" or self.server.old or not job.array, "qrls on a member"
         return "release"
 
     def _alter(self, job, argv):
         assert job.state != "R", "it alters a running job"
+        if "-W" in argv:
+            assert job.comment.startswith("torquewatch") or not job.comment, "a person's comment"
         if "-a" in argv:
             assert self.times_held[job.id] and job.stagein, "it moves an owner's start time"
         return "comment" if "-W" in argv else "alter"
@@ -139,6 +161,8 @@ class Referee:
     def _requeue(self, job, argv):
         self._dead_nodes_only(job)
         assert job.rerunnable
+        assert job.id not in self.deleted, "a person tried to delete it"
+        assert not has_slot_limit(job) or not ("-f" in argv or self.server.old), "a slot is lost"
         first = self.server.nodes[next(iter(job.slots))]
         assert not first.powered if "-f" in argv else first.reachable or self._just_lost(first)
         return "requeue"
@@ -150,8 +174,10 @@ class Referee:
         assert not self.dependants(job), "other jobs depend on it"
         if is_parent(job.id):
             assert not any(self.server.members(job)), "the array has members"
+            assert not job.array.uncreated, "the array has tasks that were never made"
             assert job.queue == "batch", "the array waits to be routed"
         else:
+            assert not (self.server.old and has_slot_limit(job)), "a slot is lost"
             assert "-p" in argv and not job.rerunnable
             self._dead_nodes_only(job)
         return "purge" if "-p" in argv else "delete"

@@ -13,12 +13,6 @@ def on_dead_node(lab, options="-l nodes=node01"):
     return job
 
 
-def orphan(lab):
-    parent = lab.submit("alice", "-t 1-2 -a 203701010000")
-    lab.cluster.lose_members(parent)
-    return parent
-
-
 def batch_held(lab):
     lab.cluster.scheduler.defer_time = 150
     lab.crash("node03")

@@ -7,12 +7,13 @@ import sqlite3
 import tempfile
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from itertools import count
 
 import pytest
 
-from tests.contract.stages import batch_held, on_dead_node, orphan
-from tests.helpers import failed_stage_in
+from tests.contract.stages import batch_held, on_dead_node
+from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher, is_change
 
@@ -44,8 +45,9 @@ class Climb:
     def __init__(self, name, folder):
         flavour, stage, self.length = LADDERS[name]
         self.lab = SimulatedLab(*flavour)
-        self.job, self.node_returns = stage(self.lab), stage is batch_held
-        self.watcher = Watcher(self.lab, folder, RULES, poll_interval=f"{POLL}s")
+        watch = partial(Watcher, folder=folder, rules=RULES, poll_interval=f"{POLL}s")
+        self.job = orphan(self.lab, watch) if stage is orphan else stage(self.lab)
+        self.node_returns, self.watcher = stage is batch_held, watch(self.lab)
         self.polls = 0
 
     def poll(self, moment=lambda: None):

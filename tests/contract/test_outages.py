@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node, orphan
-from tests.helpers import failed_stage_in
+from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node
+from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
 from torquewatch.process import Result
@@ -18,7 +18,7 @@ def test_a_failed_read_clears_nothing_and_is_said(sim, watch, command, failure):
         failed_stage_in(sim),
         on_dead_node(sim),
         batch_held(sim),
-        orphan(sim),
+        orphan(sim, watch),
         sim.submit("bob", "-h"),
     ]
     watcher = watch(sim, allow=[])
@@ -98,7 +98,7 @@ def test_a_command_that_exits_0_and_does_nothing_is_no_repair(sim, watch):
 
 
 def test_a_refused_qdel_does_not_lead_to_a_purge(sim, watch):
-    parent = orphan(sim)
+    parent = orphan(sim, watch)
     watcher = watch(sim)
     first(watcher, "qdel", FAILURES["gone"])
     watcher.watch(2 * HOUR)

@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node, orphan
-from tests.helpers import failed_stage_in
+from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node
+from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from torquewatch.remedy.planner import Planner
 
 
 def test_a_job_with_dependants_is_never_removed(sim, watch):
-    once_only, parent = on_dead_node(sim, "-r n -l nodes=node01"), orphan(sim)
+    once_only, parent = on_dead_node(sim, "-r n -l nodes=node01"), orphan(sim, watch)
     member = sim.submit("alice", "-r n -t 1 -l nodes=node02").replace("[]", "[1]")
     sim.clock.sleep(10)
     sim.crash("node02")
@@ -51,18 +51,20 @@ def test_it_backs_off_when_a_person_lifts_its_hold(sim, watch):
     watcher.watch(600)
     sim.must("root", f"qrls -h o {job}")
     watcher.watch(2 * HOUR)
-    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+    assert watcher.changes_to(job) == ["qhold -h o", "comment", "comment"]
+    assert sim.job(job).comment == ""
 
 
 def test_a_hold_that_someone_touched_is_told_and_not_lifted(sim, watch):
     job = failed_stage_in(sim)
     watcher = watch(sim)
     watcher.watch(600)
-    sim.must("alice", f"qalter -N renamed {job}")
+    sim.must("root", f"qalter -h o {job}")
     watcher.watch(HOUR)
     assert watcher.verdict(job) == ("stage-in-failed", "tell")
     assert f"qrls -h o {job}" in watcher.decision(job).reason
-    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+    assert watcher.changes_to(job) == ["qhold -h o", "comment", "comment"]
+    assert "Ask an administrator" in sim.job(job).comment
 
 
 def test_an_id_used_again_inherits_nothing(sim, watch):
@@ -76,7 +78,8 @@ def test_an_id_used_again_inherits_nothing(sim, watch):
     sim.must("root", f"qhold -h o {job}")
     sim.must("root", f"qalter -W 'comment={comment}' {job}")
     watcher.watch(2 * HOUR)
-    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+    assert watcher.changes_to(job) == ["qhold -h o", "comment", "comment"]
+    assert "Ask an administrator" in sim.job(job).comment
     assert sim.job(job).holds == "o"
 
 
@@ -151,7 +154,8 @@ def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):
 
     first(watcher, "qalter", hold_anew_meanwhile)
     watcher.watch(HOUR)
-    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+    assert watcher.changes_to(job) == ["qhold -h o", "comment", "comment"]
+    assert sim.job(job).holds == "o"
     assert watcher.verdict(job) == ("stage-in-failed", "tell")
 
 
@@ -179,7 +183,7 @@ def test_vouching_for_a_hold_ends_when_the_job_changes(sim, watch):
     job = failed_stage_in(sim)
     watcher = watch(sim)
     watcher.watch(600)
-    sim.must("alice", f"qalter -N renamed {job}")
+    sim.must("root", f"qalter -N renamed {job}")
     watcher.watch(60)
     answers = vouched(watcher)
     sim.must("root", f"qalter -W comment=mine {job}")
@@ -187,11 +191,11 @@ def test_vouching_for_a_hold_ends_when_the_job_changes(sim, watch):
     assert sim.job(job).holds == "o"
 
 
-def test_a_vouched_lift_keeps_the_start_time_that_the_owner_set(sim, watch):
+def test_a_vouched_lift_keeps_the_start_time_that_a_person_set(sim, watch):
     job = failed_stage_in(sim)
     watcher = watch(sim)
     watcher.watch(600)
-    sim.must("alice", f"qalter -a 203701010000 {job}")
+    sim.must("root", f"qalter -a 203701010000 {job}")
     wanted = sim.job(job).execution_time
     watcher.watch(60)
     watcher.watchdog.repair(*vouched(watcher))

@@ -27,6 +27,11 @@ def is_change(argv):
     return argv[0] in CHANGING or list(argv[:2]) == ["mjobctl", "-u"]
 
 
+def job_named_in(argv):
+    """Without the escapes and anchors that Maui needs."""
+    return argv[-1].replace("\\", "").strip("^$")
+
+
 def write_site(folder, rules=None, **settings):
     settings = {"state_dir": str(folder / "state"), "reader": "commands", **settings}
     lines = []
@@ -48,8 +53,22 @@ class Killed(BaseException):
     """Ends a poll as kill -9 would: nothing catches it, and nothing more is written."""
 
 
+class Breach(BaseException):
+    """Carries a failed assertion past the handlers that keep one job's error from the others."""
+
+
+@contextmanager
+def raising_breaches():
+    try:
+        yield
+    except Breach as breach:
+        raise breach.__cause__ from None
+
+
 class Watcher:
     """Everything is allowed unless a setting says otherwise."""
+
+    patience = 400  # seconds that `until` waits
 
     def __init__(self, lab, folder, rules=None, user="root", limits=None, **settings):
         self.lab, self.user, self.limits = lab, user, limits
@@ -71,7 +90,10 @@ class Watcher:
             self.commands.append(list(argv))
             return self.lab.runner(self.user).run(argv, timeout, stdin)
 
-        return self.intercept(list(argv), really)
+        try:
+            return self.intercept(list(argv), really)
+        except AssertionError as breach:
+            raise Breach from breach
 
     @property
     def changes(self):
@@ -80,12 +102,15 @@ class Watcher:
     def changes_to(self, job_id):
         """The commands, without their last argument and without a comment's text."""
         names = (job_id, job_id.partition(".")[0])
-        mine = [argv[:-1] for argv in self.changes if argv[-1].replace("\\", "") in names]
+        mine = [argv[:-1] for argv in self.changes if job_named_in(argv) in names]
         return ["comment" if "-W" in argv else " ".join(argv) for argv in mine]
 
     def poll(self):
-        self.last = self.watchdog.poll(go_on=self._go_on)
+        with raising_breaches():
+            self.last = self.watchdog.poll(go_on=self._go_on)
         self.events += self.last.events
+        assert not self.last.assessment.scene.errors
+        assert not [event for event in self.last.events if "torquewatch failed" in event.text]
         return self.last
 
     def _go_on(self):
@@ -120,8 +145,8 @@ class Watcher:
     def happened(self, kind, subject):
         return [event for event in self.events if (event.kind, event.subject) == (kind, subject)]
 
-    def until(self, condition, limit=400):
-        deadline = self.lab.clock.monotonic() + limit
+    def until(self, condition, limit=None):
+        deadline = self.lab.clock.monotonic() + (limit or self.patience)
         while self.poll() and not condition():
             story = "\n".join(f"{e.subject} {e.kind}: {e.text}" for e in self.events[-25:])
             assert self.lab.clock.monotonic() < deadline, f"it did not happen in time:\n{story}"

@@ -12,6 +12,18 @@ def watch(tmp_path):
 
 
 @pytest.fixture
+def shipped(tmp_path):
+    """A watcher with the shipped times. A real cluster needs a fast clock for it."""
+
+    def make(lab, rules=None, hours=1, **settings):
+        watcher = Watcher(lab, tmp_path, rules, **settings)
+        watcher.patience = hours * 3600
+        return watcher
+
+    return make
+
+
+@pytest.fixture
 def scheduled_lab(lab):
     if lab.scheduler == "none":
         pytest.skip("this needs a scheduler")

@@ -11,8 +11,9 @@ def test_an_orphan_that_the_server_keeps_goes_to_a_person(lab, watch):
     orphan = lab.submit("alice", "-t 1-3 -a 203701010000")
     healthy = lab.submit("bob", "-h -t 1-2")
     lab.wait_until(lambda: lab.must("root", f"qstat -t '{healthy}'"))
-    lab.lose_members(orphan)
     watcher = watch(lab)
+    watcher.poll()
+    lab.lose_members(orphan)
 
     watcher.until(lambda: watcher.verdict(orphan) == ("orphaned-array", "tell"))
     watcher.watch(10)

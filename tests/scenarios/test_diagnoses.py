@@ -10,7 +10,8 @@ def finds(watcher, subject, rule):
     return watcher.decision(subject).finding.summary
 
 
-def test_never_fits_writes_the_limit_in_a_comment(lab, watch):
+def test_never_fits_writes_the_limit_in_a_comment(scheduled_lab, watch):
+    lab = scheduled_lab
     job = lab.submit("alice", "-h -l mem=760gb")
     fitting = lab.submit("alice", "-l nodes=3:ppn=4,mem=30gb")
     if not isinstance(lab, RealLab):
@@ -126,3 +127,18 @@ def test_users_text_hides_no_job_and_changes_none(lab, watch):
     assert snapshot.jobs[running].state == "R"
     assert not snapshot.failed
     assert watcher.changes == []
+
+
+def test_the_comment_goes_when_the_owner_mends_the_request(lab, watch):
+    lab.must("root", "qmgr -c 'set server resources_available.nodect = 100'")
+    lab.must("root", "pbsnodes -o node01 node02 node03")
+    job = lab.submit("alice", "-l nodes=1:ppn=64")
+    watcher = watch(lab)
+    watcher.until(lambda: "64 cores" in lab.job(job).comment)
+    lab.must("alice", f"qalter -l nodes=1:ppn=32 {job}")
+    watcher.until(lambda: "32 cores" in lab.job(job).comment)
+    lab.must("alice", f"qalter -l nodes=1:ppn=2 {job}")
+    watcher.until(lambda: not lab.job(job).comment)
+    watcher.watch(10)
+    assert watcher.changes_to(job) == ["comment"] * 3
+    assert (watcher.verdict(job) or [None])[0] != "never-fits"

@@ -1,21 +1,15 @@
-def stage_in(lab, user, path):
-    job = lab.start(user, f"-W 'stagein=/tmp/{user}.dat@head:{path}'")
-    lab.wait_until(lambda: lab.job(job).substate == 37)
-    return job
+"""Failed stage-ins, at the shipped times."""
+
+import pytest
+
+from tests.scenarios.stages import retried, stage_in
 
 
-def retried(lab, job):
-    """With no scheduler, someone has to start a job that is queued again."""
-    if lab.job(job).state == "Q":
-        lab.dispatch(job, "node01")
-    return True
-
-
-def test_it_is_held_retried_twice_and_handed_over(lab, watch, missing_file):
+def test_it_is_held_retried_twice_and_handed_over(lab, shipped, missing_file):
     broken = stage_in(lab, "alice", missing_file)
     later = lab.submit("bob", "-a 203701010000")
     staged_later = lab.submit("bob", "-a 203701010000 -W stagein=/tmp/b@head:/etc/hostname")
-    watcher = watch(lab, user="watcher")
+    watcher = shipped(lab, user="watcher", hours=4)
 
     watcher.until(lambda: lab.job(broken).holds == "o")
     assert missing_file in lab.job(broken).comment
@@ -31,9 +25,9 @@ def test_it_is_held_retried_twice_and_handed_over(lab, watch, missing_file):
     assert lab.job(broken).holds == ""
 
 
-def test_its_hold_outlives_a_server_restart(lab, watch, missing_file):
+def test_its_hold_outlives_a_server_restart(lab, shipped, missing_file):
     job = stage_in(lab, "alice", missing_file)
-    watcher = watch(lab)
+    watcher = shipped(lab)
     watcher.until(lambda: lab.job(job).holds == "o")
     lab.stop_server()
     watcher.poll()
@@ -42,39 +36,70 @@ def test_its_hold_outlives_a_server_restart(lab, watch, missing_file):
     assert not watcher.happened("left", job)
 
 
-def test_it_runs_once_the_file_is_back(lab, watch, missing_file):
+def test_it_runs_once_the_file_is_back(lab, shipped, missing_file):
     job = stage_in(lab, "alice", missing_file)
-    watcher = watch(lab)
+    watcher = shipped(lab)
     watcher.until(lambda: lab.job(job).holds == "o")
     lab.create_file(missing_file)
     watcher.until(lambda: retried(lab, job) and watcher.happened("repaired", job))
     assert lab.job(job).state == "R"
 
 
-def test_a_site_can_choose_deletion(lab, watch, missing_file):
+def test_a_site_can_choose_deletion(lab, shipped, missing_file):
     job = stage_in(lab, "alice", missing_file)
-    watcher = watch(
-        lab, rules={"stage-in-failed": 'after = "5s"\nattempts = 1\nlast_attempt = "delete"'}
-    )
+    watcher = shipped(lab, rules={"stage-in-failed": 'attempts = 1\nlast_attempt = "delete"'})
     watcher.until(lambda: watcher.happened("repaired", job))
     assert watcher.changes_to(job) == ["qdel"]
     assert lab.job(job).state == "C"
 
 
-def test_nobody_is_handed_a_fault_that_several_users_have(lab, watch, missing_file):
-    jobs = [stage_in(lab, user, missing_file) for user in ("alice", "bob")]
-    watcher = watch(lab)
+def test_two_users_typos_are_each_their_own(lab, shipped, missing_file):
+    jobs = [stage_in(lab, user, f"{missing_file}-{user}") for user in ("alice", "bob")]
+    watcher = shipped(lab, {"stage-in-failed": 'retry_after = "10m"'})
+    watcher.until(lambda: retried(lab, *jobs) and all(lab.job(j).holds == "u" for j in jobs))
+    assert not watcher.happened("found", "cluster")
+
+
+def test_a_site_wide_fault_is_told_and_has_an_end(lab, shipped, missing_file):
+    jobs = [stage_in(lab, user, missing_file) for user in ("alice", "bob", "watcher")]
+    watcher = shipped(lab, {"stage-in-failed": 'retry_after = "5m"\nsite_wide_for = "40m"'})
     watcher.until(
-        lambda: all(retried(lab, j) and watcher.changes_to(j).count("qhold -h o") > 3 for j in jobs)
+        lambda: (
+            retried(lab, *jobs) and all(watcher.changes_to(j).count("qhold -h o") > 2 for j in jobs)
+        )
     )
-    assert not [
-        argv for argv in watcher.changes if argv[0] == "qdel" or argv[:3] == ["qhold", "-h", "u"]
-    ]
+    assert watcher.verdict("cluster") == ("site-wide-fault", "tell")
+    assert "alice, bob, watcher" in watcher.decision("cluster").finding.summary
+    assert not [argv for argv in watcher.changes if argv[:3] == ["qhold", "-h", "u"]]
+    watcher.until(lambda: retried(lab, *jobs) and all(lab.job(j).holds == "u" for j in jobs))
+    assert watcher.verdict("cluster") is None
 
 
-def test_a_files_name_cannot_set_other_attributes(lab, watch):
+@pytest.mark.parametrize("event", ["qalter", "server restart"])
+def test_it_stays_in_sight_when_its_substate_is_reset(lab, shipped, missing_file, event):
+    job = stage_in(lab, "alice", missing_file)
+    if event == "qalter":
+        lab.must("alice", f"qalter -N renamed {job}")
+    else:
+        lab.stop_server()
+        lab.start_server()
+    watcher = shipped(lab)
+    watcher.until(lambda: lab.job(job).holds == "o", limit=600)
+    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
+
+
+def test_an_administrators_comment_is_not_replaced(lab, shipped, missing_file):
+    job = stage_in(lab, "alice", missing_file)
+    lab.must("root", f"qalter -W 'comment=cannot run until ticket 88 is closed' {job}")
+    watcher = shipped(lab)
+    watcher.until(lambda: watcher.verdict(job) == ("stage-in-failed", "tell"), limit=600)
+    assert "a person's comment" in watcher.decision(job).reason
+    assert watcher.changes == []
+
+
+def test_a_files_name_cannot_set_other_attributes(lab, shipped):
     job = stage_in(lab, "alice", "/no/x=1")
-    watcher = watch(lab)
+    watcher = shipped(lab)
     watcher.until(lambda: lab.job(job).comment)
     assert "/no/x?1" in lab.job(job).comment
     assert (lab.job(job).holds, lab.job(job).depend) == ("o", "")
