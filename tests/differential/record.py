@@ -101,7 +101,8 @@ class Recorder:
             return False
         asked = words[-1] in (name, name.partition("[")[0] + "[]")
         reachable = job["exec_host"].partition("/")[0] not in self.drawer.faults
-        return asked and reachable and job["job_state"] in "RS"
+        same_run = job.get("start_count") == self.view.get(name, {}).get("start_count")
+        return asked and reachable and same_run and job["job_state"] in "RS"
 
     def _script(self, name):
         return self.drawer.scripts.get(name.partition("[")[0], "")

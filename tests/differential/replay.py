@@ -72,7 +72,8 @@ def _compare(step, simulated, excused):
         if real is None or ours is None:
             if real is not ours:
                 side = "real" if real is None else "simulated"
-                yield f"{subject} has gone only from the {side} one"continue
+                yield f"{subject} has gone only from the {side} one"
+            continue
         for name in real | ours:
             pair = [side.get(name, "unchanged") for side in (real, ours)]
             if not _agree(step, name, *pair) and (subject, name) not in excused:

@@ -28,6 +28,7 @@ def register(server: "SimServer", job: SimJob) -> None:
             settle_array(server, other)
         elif not _is_unmet(server, kind, target):
             job.after.remove((kind, target))
+            job.empty_depend = True
             _update_hold(server, job)
         else:
             if (entry := (kind.replace("after", "before"), job.id)) not in other.before:

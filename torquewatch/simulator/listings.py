@@ -131,7 +131,7 @@ def _cores(server: SimServer, cores: list[int]) -> list[str]:
 
 
 def _depend(server: SimServer, job: SimJob) -> str:
-    by_kind: dict[str, str] = {}
+    by_kind = {"": ""} if job.empty_depend else {}
     for kind, other in job.after + job.before:
         by_kind[kind] = f"{by_kind.get(kind, kind)}:{other}{'@head' * server.old}"
     return ",".join(by_kind.values())

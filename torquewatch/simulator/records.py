@@ -55,8 +55,10 @@ class SimJob:
     environment: str = ""
     comment: str = ""
     stagein: str = ""
+    staged_in: bool = False
     after: list[tuple[str, str]] = field(default_factory=list)  # (kind, job id)
     before: list[tuple[str, str]] = field(default_factory=list)
+    empty_depend: bool = False  # a dependency that was already met leaves an empty entry
     execution_time: int | None = None
     rerunnable: bool = True
     fault_tolerant: bool = False

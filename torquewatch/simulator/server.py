@@ -161,7 +161,7 @@ class SimServer:
         elif (job.execution_time or 0) > self.now:
             self.set_state(job, "W", 30)
         else:
-            self.set_state(job, "Q", 11 if job.stagein else 10)
+            self.set_state(job, "Q", 16 if job.staged_in else 11 if job.stagein else 10)
 
     def change(self, job: SimJob) -> None:
         """To be called when a request has changed one of the job's attributes."""
@@ -208,7 +208,7 @@ class SimServer:
             self.rerun(job)
             return
         self.occupy(job)
-        job.used = 0
+        job.used, job.staged_in = 0, bool(job.stagein)
         for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
@@ -232,6 +232,7 @@ class SimServer:
     def rerun(self, job: SimJob) -> None:
         """Its first node has reported that the job has stopped, and is to run again."""
         arrays.count_rerun(self, job)
+        job.staged_in = False
         self.vacate(job)
         job.slots, job.modified = {} if self.old else job.slots, True
         self.evaluate(job, even_if_running=True)
@@ -239,7 +240,7 @@ class SimServer:
     def requeue(self, job: SimJob) -> None:
         """Without word from its first node, so its array still counts it as running."""
         self.vacate(job)
-        job.slots, job.modified = {}, True
+        job.slots, job.modified, job.staged_in = {}, True, False
         if self.old:
             self.evaluate(job, even_if_running=True)
         else:
