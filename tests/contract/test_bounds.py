@@ -1,8 +1,11 @@
 """What is allowed, budgets, and rules that stop."""
 
+from itertools import count, pairwise
+
 import pytest
 
-from tests.helpers import failed_stage_in
+from tests.contract.stages import HOUR, batch_held
+from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
 from torquewatch.process import Result
@@ -77,3 +80,57 @@ def test_a_floods_reservations_stay_free(watch, users):
             lab.server.start(job, {"node01": 1})
     assert held == sorted(held)
     assert held[-1] == 500
+
+
+def test_a_purge_that_keeps_failing_uses_up_the_attempts(watch):
+    lab = SimulatedLab("2.5.13", "none")
+    parent = orphan(lab, watch)
+    watcher, purges = watch(lab), []
+    watcher.intercept = lambda argv, run: (
+        purges.append(lab.clock.monotonic()) or Result(argv, 1) if "-p" in argv else run()
+    )
+    watcher.watch(8 * HOUR)
+    assert [round((b - a) / 60) for a, b in pairwise(purges)] == [10, 30]
+    assert "all 3 attempts are used up" in watcher.decision(parent).reason
+
+
+def test_a_small_budget_keeps_something_back_for_other_users(sim, watch):
+    jobs = [failed_stage_in(sim) for _ in range(5)]
+    watcher = watch(sim, budgets={"hold": 5})
+    watcher.watch(600)
+    assert sum(bool(sim.job(job).holds) for job in jobs) == 4
+    late = failed_stage_in(sim, "bob")
+    watcher.watch(600)
+    assert sim.job(late).holds == "o"
+
+
+@pytest.mark.parametrize("failures", [1, 99])
+def test_a_comment_that_failed_is_tried_again_but_not_for_ever(sim, watch, failures):
+    job = sim.submit("alice", "-l nodes=1:ppn=64")
+    watcher, tries = watch(sim), count()
+    watcher.intercept = lambda argv, run: (
+        Result(argv, 1) if is_change(argv) and next(tries) < failures else run()
+    )
+    watcher.watch(2 * HOUR)
+    assert (next(tries), bool(sim.job(job).comment)) == ((2, True) if failures == 1 else (3, False))
+    assert watcher.verdict(job) == ("never-fits", "tell")
+
+
+def test_a_wait_far_past_its_time_goes_to_a_person_and_is_still_repaired(sim, watch):
+    job, watcher = batch_held(sim), watch(sim)
+    watcher.watch(HOUR)
+    assert watcher.verdict(job) == ("rm-failure", "wait")
+    watcher.watch(900)
+    assert watcher.decision(job).needs_a_person
+    assert "it has waited 1 h" in watcher.decision(job).reason
+    sim.boot("node03")
+    watcher.until(lambda: watcher.happened("repaired", job), limit=900)
+
+
+def test_a_lift_that_is_always_called_off_goes_to_a_person(sim, watch):
+    job, watcher = failed_stage_in(sim), watch(sim)
+    watcher.watch(600)
+    watcher.intercept = lambda argv, run: Result(argv, 1) if argv[-1] == job else run()
+    watcher.watch(2400)
+    assert watcher.decision(job).needs_a_person
+    assert f"qrls -h o {job}" in watcher.decision(job).reason

@@ -6,6 +6,8 @@ from tests.contract.stages import HOUR, first, on_dead_node
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
 from torquewatch.process import Result
+from torquewatch.simulator.cluster import CONFIRM_OFF
+from torquewatch.simulator.records import SimNode
 
 
 @pytest.mark.parametrize("proof", [{}, {"confirm_off": None, "trust_down_after": "15m"}])
@@ -86,3 +88,45 @@ def test_confirm_off_is_not_run_once_others_can_write_it(sim, watch, tmp_path):
     watcher.watch(900)
     assert watcher.changes == []
     assert "can be written by anyone" in watcher.happened("proof", job)[-1].text
+
+
+def with_boards(host, count):
+    lab = SimulatedLab()
+    del lab.server.nodes[host]
+    for name in (f"{host}-{board}" for board in range(count)):
+        lab.server.nodes[name] = SimNode(name, host=host)
+    lab.clock.sleep(10)
+    return lab
+
+
+@pytest.mark.parametrize("silent", [4, 1])
+def test_a_hosts_boards_count_once_and_confirm_off_is_asked_about_the_host(watch, silent):
+    lab = with_boards("node03", 4)
+    job = lab.start("alice", "-l nodes=node03-0")
+    for board in range(silent):
+        lab.crash(f"node03-{board}")
+    watcher = watch(lab)
+    watcher.watch(900)
+    asked = [argv[1] for argv in watcher.commands if argv[0] == CONFIRM_OFF]
+    assert (asked, watcher.changes_to(job)) == (
+        (["node03"], ["qrerun -f"]) if silent > 1 else ([], [])
+    )
+
+
+def test_a_host_whose_name_only_looks_like_a_boards_is_asked_about_itself(sim, watch):
+    sim.server.nodes["compute-0-1"] = SimNode("compute-0-1")
+    on_dead_node(sim, "-l nodes=compute-0-1")
+    watcher = watch(sim)
+    watcher.watch(900)
+    assert [CONFIRM_OFF, "compute-0-1"] in watcher.commands
+
+
+def test_nodes_that_were_put_to_sleep_do_not_count_as_many(watch):
+    lab = SimulatedLab(nodes=6)
+    job = on_dead_node(lab)
+    for name in ("node02", "node03", "node04"):
+        lab.server.nodes[name].power_state = "Shutdown"
+        lab.crash(name)
+    watcher = watch(lab)
+    watcher.watch(900)
+    assert watcher.changes_to(job) == ["qrerun -f"]

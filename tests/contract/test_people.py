@@ -200,3 +200,19 @@ def test_a_vouched_lift_keeps_the_start_time_that_a_person_set(sim, watch):
     watcher.watch(60)
     watcher.watchdog.repair(*vouched(watcher))
     assert (sim.job(job).holds, sim.job(job).execution_time) == ("", wanted)
+
+
+def test_a_hold_on_the_whole_array_keeps_ours_on_its_members(sim, watch):
+    sim.must("root", "pbsnodes -o node01 node02 node03")
+    parent = sim.submit("alice", "-t 1-2 -W stagein=in@head:/data/in")
+    member = parent.replace("[]", "[1]")
+    sim.clock.sleep(10)
+    sim.must("root", "pbsnodes -c node01")
+    sim.must("root", f"qrun -H node01 {member}")
+    sim.must("root", "pbsnodes -o node01")
+    watcher = watch(sim)
+    watcher.watch(600)
+    sim.must("root", f"qhold -h o {parent}")
+    watcher.watch(HOUR)
+    assert sim.job(member).holds == "o"
+    assert "has held its whole array" in watcher.decision(member).reason

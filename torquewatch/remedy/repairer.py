@@ -78,13 +78,13 @@ class Repairer:
             if fresh is None or fresh.case is None:
                 return
             finding = fresh.finding
-            if seen := self._memory.sightings.get(finding.key):
-                self._memory.sightings[finding.key] = replace(seen, skips=0)
             detail = {"evidence": finding.evidence, "vouched": vouched}
             self._ladder.record(
                 [self._event("decided", finding, f"{fresh.case.action}: {finding.summary}", detail)]
             )
             self._ladder.climb(finding.scene, fresh.case)
+            if seen := self._memory.sightings.get(finding.key):
+                self._memory.sightings[finding.key] = replace(seen, skips=0)
             case = self._memory.cases.get(finding.subject)
             if case is None or len(case.without_effect) <= tried:
                 return
