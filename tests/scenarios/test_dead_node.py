@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.real import RealLab
 from tests.scenarios.stages import follow
 from torquewatch.remedy.planner import Planner
 
@@ -14,11 +15,13 @@ def test_jobs_are_taken_off_a_node_that_is_off(lab, shipped):
     watcher = shipped(lab)
     lab.crash("node01")
 
-    stuck = (rerunnable, once_only, first_node_lives)
+    # On 2.5, a live first node ends the job by itself before the rule's ten minutes are over.
+    ends_by_itself = lab.old and isinstance(lab, RealLab)
+    stuck = (rerunnable, once_only, *([] if ends_by_itself else [first_node_lives]))
     watcher.until(lambda: all(watcher.happened("repaired", job) for job in stuck))
 
     assert watcher.changes_to(rerunnable) == ["qrerun -f"]
-    assert watcher.changes_to(first_node_lives) == ["qrerun"]
+    assert watcher.changes_to(first_node_lives) == ([] if ends_by_itself else ["qrerun"])
     assert watcher.changes_to(once_only) == ["qdel -p"]
     assert watcher.changes_to(healthy) == []
     assert (lab.job(rerunnable).state, lab.job(once_only), lab.job(healthy).state) == (
