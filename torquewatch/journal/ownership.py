@@ -59,11 +59,13 @@ def _make_folder(folder: Path) -> None:
 
 
 def ownership_advice(path: Path) -> str:
-    """The end of an error message, if root's ownership is why this user cannot use the file."""
+    """The end of an error message, if this user cannot use the file until root has acted."""
     nearest = next(filter(os.path.exists, (path, path.parent)), None)
-    if nearest is None or os.access(nearest, os.R_OK | os.W_OK) or nearest.stat().st_uid != 0:
-        return ""
     user = _name(os.geteuid())
+    if nearest is None:
+        return f". Create its folder: install -d -m 750 -o {user} {path.parent}"
+    if os.access(nearest, os.R_OK | os.W_OK) or nearest.stat().st_uid != 0:
+        return ""
     return f". It belongs to root; if {user} is the daemon's user: chown -R {user}: {path.parent}"
 
 
