@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.helpers import RECORDINGS
+from tests.helpers import RECORDINGS, cli
 from torquewatch.errors import CutOffError
 from torquewatch.process import Commands, Result
 from torquewatch.reading.saved import read_saved
@@ -34,11 +34,12 @@ def without_job_1(text):
     ],
 )
 def test_a_saved_showq_that_is_not_whole_is_not_known(folder, change, why):
-    assert "scheduler-list" not in read_saved(folder).unknown
+    assert not read_saved(folder).schedule.incomplete
     (folder / "showq.out").write_text(change((folder / "showq.out").read_text()))
-    snapshot = read_saved(folder)
-    assert why in snapshot.unknown["scheduler-list"]
-    assert snapshot.schedule.at_capacity
+    result = cli("report", "--from", folder)
+    assert result.stdout.partition("Not known")[2].count(why) == 1
+    assert result.exit_code == 3
+    assert "unknown-to-scheduler" not in result.stdout
 
 
 def test_a_saved_showhold_gives_the_holds_that_showq_lost(folder):
@@ -51,7 +52,7 @@ def test_a_saved_showhold_gives_the_holds_that_showq_lost(folder):
 
 def test_moabs_list_of_blocked_jobs_is_not_the_whole_queue(folder):
     (folder / "showq--xml.out").write_text('<Data><queue count="0" option="blocked"/></Data>')
-    assert "no list of active or eligible" in read_saved(folder).unknown["scheduler-list"]
+    assert "no list of active or eligible" in read_saved(folder).schedule.incomplete
 
 
 @pytest.mark.parametrize("text", ["", "ERROR: no\n", SHOWHOLD[:-20]])

@@ -157,9 +157,6 @@ class _Folder:
         parsers = {"mjobctl-diag": from_xml, "showq--xml": from_showq_xml, "showq": from_text}
         schedule = self._source("scheduler", Schedule({}), parsers)
         self._gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
-        if schedule.incomplete:
-            self._gaps.unknown["scheduler-list"] = schedule.incomplete
-            schedule = replace(schedule, at_capacity=True)
         settings = self._optional("showconfig-v") or self._optional("showconfig")
         return showq.parse_policy(kind, settings), schedule
 
