@@ -90,6 +90,17 @@ class Day:
         while not (job in self.jobs and condition(self.jobs[job])) and self.site.now() < deadline:
             yield 30
 
+    def insist(self, script):
+        """Maui answers nobody while it starts many jobs."""
+        while self.attempt(self.site.do, "root", script) is None:
+            yield MINUTE
+
+    def release(self, job):
+        self.truth.end("batch hold", job, self.site.now())
+        if job in self.jobs:
+            self.people.note("root", job, "releasehold -a")
+            yield from self.insist(f"releasehold -a '^{job}$'")
+
     def delete_if_queued(self, job):
         if job in self.jobs and self.jobs[job].state != "C":
             self.people.delete(job)

@@ -69,7 +69,7 @@ def _bystander(day, job):
     people.batch_hold(bystander)
     people.owner(bystander, "qrls")
     yield 70 * MINUTE
-    people.release(bystander)
+    yield from day.release(bystander)
 
 
 def _held_after_a_defer(day, node):
@@ -84,7 +84,7 @@ def _held_after_a_defer(day, node):
     if day.scheduled.get(job) == "Deferred":
         day.people.batch_hold(job)
         yield 65 * MINUTE
-        day.people.release(job)
+        yield from day.release(job)
 
 
 def crash(day, node):
@@ -107,22 +107,17 @@ def crash(day, node):
     site.boot(node)
     truth.end("off", node, site.now())
     day.people.note("fault", node, "boot")
-    day.start(_insist(day, "qmgr -c 'set queue paused started = true'"))
+    day.start(day.insist("qmgr -c 'set queue paused started = true'"))
     yield 45 * MINUTE
     for array in limited:
         day.delete_if_queued(array)
-
-
-def _insist(day, script):
-    while day.attempt(day.site.do, "root", script) is None:
-        yield MINUTE
 
 
 def partition(day, node):
     site, truth = day.site, day.truth
     # A start on a cut-off node hangs Maui until the kernel gives up, and the kernel's clock is
     # not fast. So nothing is started until the server has noticed.
-    yield from _insist(day, "schedctl -s")
+    yield from day.insist("schedctl -s")
     for options in ("-q batch", "-q batch -r n"):
         day.attempt(day.people.start_on, node, "alice", "cut off", options, 40 * MINUTE)
     yield 2 * MINUTE
@@ -130,7 +125,7 @@ def partition(day, node):
     truth.begin("cut off", node, site.now())
     day.people.note("fault", node, "unplug")
     yield 6 * MINUTE
-    day.start(_insist(day, "schedctl -r"))
+    day.start(day.insist("schedctl -r"))
     yield 21 * MINUTE
     site.plug(node)
     truth.end("cut off", node, site.now())

@@ -90,13 +90,12 @@ class People:
     def batch_hold(self, job):
         """Maui exits 0 on a job that it has not read yet, so this looks at the result."""
         self.note("root", job, "sethold -b")
-        self.site.do("root", f"sethold -b '^{job}$'; checkjob {job} | grep -q '^Holds:.*Batch'")
+        try:
+            self.site.do("root", f"sethold -b '^{job}$'; checkjob {job} | grep -q '^Holds:.*Batch'")
+        except CommandError:
+            self.delete(job)  # a busy Maui may yet set the hold, so the truth would be unknown
+            raise
         self.truth.begin("batch hold", job, self.site.now())
-
-    def release(self, job):
-        self.truth.end("batch hold", job, self.site.now())
-        self.note("root", job, "releasehold -a")
-        self.site.do("root", f"releasehold -a '^{job}$'")
 
     def delete(self, job):
         self.truth.begin("deleted", job, self.site.now())

@@ -75,7 +75,7 @@ def never_fits(day):
     people.owner(job, "qalter -l mem=100mb")
     day.truth.end("too large", job, day.site.now())
     yield 25 * MINUTE
-    people.release(job)
+    yield from day.release(job)
 
 
 def _input(day):
