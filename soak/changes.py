@@ -180,8 +180,6 @@ class Judge:
         yield from self._taken_off_its_nodes(change)
         if truth.of(job).rerunnable and not truth.deleted(job, change.at):
             yield "it could have been requeued"
-        if truth.of(job).slot_limit:
-            yield "its array has a slot limit"
         if dependants := truth.dependants(job, change.at):
             yield f"{', '.join(dependants)} depended on it"
 

@@ -18,7 +18,6 @@ GRACE = 12 * MINUTE  # for the server to notice, some polls, and a busy machine
 _GONE_FOR = 3 * MINUTE  # a job in transit between queues, or its record, may be missed once
 _AFTER_A_KILL = 2 * HOUR + 10 * MINUTE
 _UNEXPLAINED = "not started, for no reason that is known"
-_BLIND_FOR = 30 * MINUTE  # past this, failed reads excuse nothing
 _SIGNATURE = "torquewatch"
 
 
@@ -103,9 +102,9 @@ class Counts:
         return self._report
 
     def _in_sight_since(self, start):
-        """A restart starts the daemon's count again. So does a failed read that it owns up to."""
+        """A restart starts the daemon's count again."""
         restarts = (end for _, end in self.truth.periods["restart", "server"])
-        return max(start, min(self.daemon.blind_at, start + _BLIND_FOR), *restarts)
+        return max([start, *restarts])
 
     def _excuse(self, job):
         """After a kill the daemon waits for a late effect of its command, and then backs off."""

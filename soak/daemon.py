@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
 
 from soak.site import CommandError, Record, parse_records, short
 
@@ -66,7 +65,7 @@ class Daemon:
     def __init__(self, site, program, folder, kill_one_in):
         self.site, self.folder = site, folder
         self.events, self.told, self.faults = Counter(), set(), []
-        self.failed_reads, self.blind_at = Counter(), 0  # by source, and when the last one was
+        self.failed_reads = Counter()  # by source
         self._command = f"{program} -c {folder}/torquewatch.toml"
         self._log, self._changes = Tail(folder / "log"), Tail(folder / "changes")
         for name in ("kills", "statuses"):
@@ -125,7 +124,6 @@ class Daemon:
                 self.faults.append(f"{entry['time']} {entry['message'][-300:]}")
             if blind := re.match(r"cannot see (\w+)", entry["message"]):
                 self.failed_reads[blind[1]] += 1
-                self.blind_at = datetime.fromisoformat(entry["time"]).timestamp()
             event, subject = entry.get("event"), short(entry.get("subject") or "")
             self.events[event or "other"] += 1
             key = (subject, entry.get("rule"))

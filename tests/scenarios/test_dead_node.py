@@ -174,7 +174,8 @@ def test_nodes_that_may_be_off_do_not_count_as_many(lab, shipped, may_be_off):
 
 
 def test_a_wide_job_is_requeued_where_nodes_report_every_five_minutes(lab, shipped):
-    lab.must("root", "qmgr -c 'set server node_check_rate = 600'")
+    if lab.old and isinstance(lab, RealLab):
+        pytest.skip("on 2.5, the live first node ends the job by itself")
     nodes = "node01+node02+node03"
     job = lab.start("alice", f"-l nodes={nodes}", on=nodes)
     lab.wait_until(lambda: lab.job(job).substate == 42)

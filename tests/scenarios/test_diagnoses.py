@@ -142,3 +142,10 @@ def test_the_comment_goes_when_the_owner_mends_the_request(lab, watch):
     watcher.watch(10)
     assert watcher.changes_to(job) == ["comment"] * 3
     assert (watcher.verdict(job) or [None])[0] != "never-fits"
+
+
+def test_many_jobs_that_have_just_left_fail_no_read(lab, watch):
+    job = lab.submit("alice", "-h")
+    vanished = [f"{number}.head" for number in range(900, 930)]
+    reader = watch(lab).watchdog.cluster.reader
+    assert list(reader.jobs([*vanished, job])) == [job]

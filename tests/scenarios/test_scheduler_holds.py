@@ -137,7 +137,8 @@ BINDINGS = {
 
 
 @pytest.mark.parametrize("binding", BINDINGS)
-def test_a_hold_stays_while_the_queues_nodes_are_drained(scheduled_lab, watch, binding):
+@pytest.mark.parametrize("user", ["root", "watcher"])
+def test_a_hold_stays_while_the_queues_nodes_are_drained(scheduled_lab, watch, binding, user):
     lab = scheduled_lab
     usual = "set queue bound queue_type=execution,enabled=true,started=true"
     for line in (*BINDINGS[binding], usual):
@@ -149,7 +150,7 @@ def test_a_hold_stays_while_the_queues_nodes_are_drained(scheduled_lab, watch, b
     lab.must("root", "pbsnodes -o node03")
     lab.clock.sleep(15)
     job = lab.submit("alice", "-q bound -l nodes=1,walltime=01:00:00")
-    watcher = watch(lab)
+    watcher = watch(lab, user=user)
     watcher.until(lambda: "batch" in scheduler_holds(watcher, job))
     watcher.watch(90)
     assert watcher.verdict(job) == ("scheduler-hold", "wait")

@@ -55,6 +55,7 @@ class ScheduledJob(Struct, frozen=True, gc=False):
     block_reason: str = ""
     start_count: int = 0
     priority: int = 0
+    features: tuple[str, ...] = ()  # Maui: those that it needs, its queue's among them
     defer_stamp: str = ""  # Maui: changes when a defer has ended
     examined_at: float | None = None  # Maui: when checkjob gave the fields above
 

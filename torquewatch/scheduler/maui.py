@@ -33,6 +33,7 @@ _STATE = re.compile(r"^State: +([A-Za-z]+)", re.MULTILINE)
 _HOLDS = re.compile(r"^Holds: +([A-Za-z ]*?) *(?:\(hold reason: +(\w+)\))? *$", re.MULTILINE)
 _DETAIL = re.compile(r"^(?:job is deferred\.  Reason: +\w+ +\(|Messages: +)(.*)", re.MULTILINE)
 _START_COUNT = re.compile(r"^Bypass: \d+ +StartCount: (\d+)", re.MULTILINE)
+_FEATURES = re.compile(r"^Opsys: .* Features: (\S+)", re.MULTILINE)
 _QUEUE_TIME = re.compile(r"^SystemQueueTime: +(.*)", re.MULTILINE)
 
 
@@ -52,9 +53,16 @@ def with_checkjob(job: ScheduledJob, text: str, now: float) -> ScheduledJob:
         hold_reason=holds[0][1],
         detail=clip(detail[1].removesuffix(")")) if detail else "",
         start_count=start_count or 0,
+        features=_features(text),
         defer_stamp=f"{start_count} {''.join(queue_times)}",
         examined_at=now,
     )
+
+
+def _features(checkjob: str) -> tuple[str, ...]:
+    """Of the job's first group of nodes."""
+    line = _FEATURES.search(checkjob)
+    return tuple(n for n in re.findall(r"\[([\w.-]+)\]", line[1]) if n != "NONE") if line else ()
 
 
 def parse_showhold(text: str) -> dict[str, ScheduledJob]:

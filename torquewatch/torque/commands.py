@@ -86,11 +86,15 @@ class CommandReader:
         if result.cut == "too-large" and len(ids) > 1:
             half = len(ids) // 2
             return self._batch(ids[:half]) | self._batch(ids[half:])
-        found = xml.parse_jobs(result.text(also_fine=[_UNKNOWN_JOB_STATUS]))
         denied = _UNKNOWN_JOB.findall(result.stderr.decode(errors="replace"))
-        if unanswered := set(map(short_id, ids)) - set(map(short_id, [*found, *denied])):
+        found = xml.parse_jobs(result.text(also_fine=[result.status] if denied else []))
+        answered = set(map(short_id, [*found, *denied]))
+        rest = [job_id for job_id in ids if short_id(job_id) not in answered]
+        if rest and denied and len(rest) < len(ids):
+            return found | self._batch(rest)  # after eight unknown ids, qstat cannot connect again
+        if rest:
             error = ReadError if result.stderr else CutOffError
-            raise error(f"qstat -x did not answer for job {min(unanswered)}: {result.said[:80]}")
+            raise error(f"qstat -x did not answer for job {rest[0]}: {result.said[:80]}")
         return found
 
     def _whole(self, *argv: str) -> str:

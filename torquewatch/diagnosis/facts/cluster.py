@@ -1,5 +1,6 @@
 """Facts about the cluster as a whole."""
 
+from torquewatch.cluster.binding import bindings
 from torquewatch.cluster.ids import is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.facts.registry import fact
@@ -39,7 +40,11 @@ def idle_since(scene: Scene, cluster: None) -> float | None:
     if scene.now - last_start < _LONG_WITHOUT_A_START:
         return None
     job = _next_in_line(scene)
-    if job is None or not scene.capacity.fits_free_cores(job.resources):
+    if job is None:
+        return None
+    bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy)
+    pools = [scene.capacity, *map(scene.capacity.within, bound_by)]
+    if not all(pool.fits_free_cores(job.resources) for pool in pools):
         return None
     since = max(last_start, job.etime or scene.now, job.mtime or 0)
     return since if scene.now - since >= _LONG_WITHOUT_A_START else None

@@ -24,6 +24,10 @@ _ROUTED: WeakKeyDictionary[Scene, dict[tuple[str, Resources], Fit]] = WeakKeyDic
 def _on_nodes(scene: Scene, job: Job) -> Fit:
     snapshot = scene.snapshot
     own = job.neednodes if job.neednodes != job.resource("nodes") else None
+    # Only a manager sees neednodes. Maui tells an operator which features it comes to.
+    if job.neednodes is None and (scheduled := snapshot.scheduled(job)):
+        asked = parse_request(job.resources).names
+        own = ":".join(["1", *(name for name in scheduled.features if name not in asked)])
     bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy, own)
     return fit_within(scene.capacity, job.resources, bound_by)
 
