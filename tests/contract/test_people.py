@@ -216,3 +216,11 @@ def test_a_hold_on_the_whole_array_keeps_ours_on_its_members(sim, watch):
     watcher.watch(HOUR)
     assert sim.job(member).holds == "o"
     assert "has held its whole array" in watcher.decision(member).reason
+
+
+def test_our_own_comment_does_not_hide_a_failed_stage_in(sim, watch):
+    job = failed_stage_in(sim)
+    watcher = watch(sim, rules={"stage-in-failed": 'repair = ["comment"]\nlast_attempt = "same"'})
+    watcher.watch(1200)
+    assert watcher.verdict(job) == ("stage-in-failed", "tell")
+    assert watcher.changes_to(job) == ["comment"]

@@ -120,11 +120,11 @@ def test_an_array_with_tasks_that_were_never_made_is_not_deleted(lab, shipped):
     if not lab.version.startswith("6."):
         pytest.skip("only 6.1 makes members as others start")
     watcher = shipped(lab, hours=2)
-    lab.must("root", "pbsnodes -o node01 node02 node03")
+    lab.must("root", "qmgr -c 'set queue batch started = false'")
     parent, member = submit_array(lab, "-t 1-6 -i 2", "sleep 5")
     watcher.poll()
     lab.must("root", "qmgr -c 'set queue batch max_queuable = 1'")
-    lab.must("root", "pbsnodes -c node01 node02 node03")
+    lab.must("root", "qmgr -c 'set queue batch started = true'")
     made = member(1), member(2)
     watcher.until(lambda: retried(lab, *made) and not any(map(lab.job, made)))
     lab.must("root", "qmgr -c 'set queue batch max_queuable = 100'")

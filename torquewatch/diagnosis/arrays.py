@@ -69,10 +69,11 @@ def held_as_a_whole(scene: Scene, member: Job) -> bool:
 
 
 def _held_as_a_whole(scene: Scene, parent: str) -> bool:
-    snapshot = scene.snapshot
+    snapshot, cases = scene.snapshot, scene.memory.cases.values()
+    ours = {case.job for case in cases if case.hold or case.intent or case.holds_in_doubt}
     return any(
         "o" in job.holds
-        and job.id not in scene.memory.cases
+        and job.id not in ours
         and not job.comment.startswith(SIGNATURE)
         and not any(act.kind == "hold" for act in snapshot.acts.on(job.id))
         for job in filter(None, map(snapshot.jobs.get, _members(scene, parent, "HR")))

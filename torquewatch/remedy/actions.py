@@ -107,7 +107,6 @@ def begin(name: str, situation: Situation, spread: Spread) -> Case:
         retries_stage_in=situation.job.substate == STAGE_IN_FAILED,
         lift_at=lift_at,
         failed_lifts=0,
-        timer=situation.job.execution_time,
         note="" if action.is_attempt else case.note,
     )
 

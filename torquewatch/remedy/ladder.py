@@ -175,6 +175,7 @@ class Ladder:
             hold = own_holds.after_qalter(earlier, job)
         elif STEPS[intent.step].word == "hold":
             hold = own_holds.after_qhold(scene, job, intent, account)
+            case = replace(case, timer=hold.timer)
         else:
             return ()
         case = self.memory.cases[case.job] = replace(case, hold=hold)
