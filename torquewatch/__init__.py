@@ -1,3 +1,3 @@
 """A watchdog for TORQUE clusters scheduled by Moab or Maui."""
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"

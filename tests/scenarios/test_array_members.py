@@ -120,11 +120,11 @@ def test_an_array_with_tasks_that_were_never_made_is_not_deleted(lab, shipped):
     if not lab.version.startswith("6."):
         pytest.skip("only 6.1 makes members as others start")
     watcher = shipped(lab, hours=2)
-    lab.must("root", "qmgr -c 'set queue batch started = false'")
+    filler = lab.start("bob", "-l nodes=3:ppn=4", on="node01:ppn=4+node02:ppn=4+node03:ppn=4")
     parent, member = submit_array(lab, "-t 1-6 -i 2", "sleep 5")
     watcher.poll()
     lab.must("root", "qmgr -c 'set queue batch max_queuable = 1'")
-    lab.must("root", "qmgr -c 'set queue batch started = true'")
+    lab.must("bob", f"qdel {filler}")
     made = member(1), member(2)
     watcher.until(lambda: retried(lab, *made) and not any(map(lab.job, made)))
     lab.must("root", "qmgr -c 'set queue batch max_queuable = 100'")
