@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measure import cpu_seconds
-from torquewatch.outputs.metrics import Metrics
+from torquewatch.daemon.metrics import Metrics
 from torquewatch.site import load_site
 from torquewatch.watchdog import Watchdog
 

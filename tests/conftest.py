@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.lab.real import RealLab
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher
-from torquewatch.clock import Clock
+from torquewatch.system.clock import Clock
 
 REAL_LAB = os.environ.get("TORQUEWATCH_LAB")
 SIMULATED = ("6.1.3+maui", "6.1.3+moab", "2.5.13+none")
@@ -54,7 +54,8 @@ def live(sim, monkeypatch):
     """Points the command line at the simulator. Set `live.user` to act as someone else."""
     sim.user = "root"
     monkeypatch.setattr(
-        "torquewatch.process.SystemRunner.run", lambda _, *call: sim.runner(sim.user).run(*call)
+        "torquewatch.system.process.SystemRunner.run",
+        lambda _, *call: sim.runner(sim.user).run(*call),
     )
     monkeypatch.setattr("torquewatch.watchdog.own_identity", lambda: f"{sim.user}@head")
     for name in ("wall", "monotonic", "boot_id", "sleep"):

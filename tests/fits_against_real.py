@@ -13,8 +13,8 @@ import time
 from collections import Counter
 
 from tests.lab.real import RealLab
-from torquewatch.config import Config
 from torquewatch.diagnosis.submission import judge_submission
+from torquewatch.settings.config import Config
 from torquewatch.site import Site
 from torquewatch.torque import qsub
 from torquewatch.watchdog import Watchdog

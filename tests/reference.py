@@ -6,10 +6,10 @@ import click
 
 from tests.helpers import CHECKOUT
 from torquewatch.cli import torquewatch
+from torquewatch.daemon.metrics import GAUGES
 from torquewatch.diagnosis.facts import FACTS
 from torquewatch.diagnosis.rules import load_rules
-from torquewatch.outputs.metrics import GAUGES
-from torquewatch.text import span
+from torquewatch.system.text import span
 
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -8,8 +8,8 @@ import pytest
 from tests.helpers import CHECKOUT, RECORDINGS, cli
 from tests.lab.watcher import write_site
 from tests.reference import regenerated
-from torquewatch.config import Config
 from torquewatch.diagnosis.rules import Example, RuleFile
+from torquewatch.settings.config import Config
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 

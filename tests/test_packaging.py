@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tests.helpers import CHECKOUT, RECORDINGS, cli, require
 from torquewatch.cli import torquewatch
 from torquewatch.cli.export import FILES
-from torquewatch.config import Config, load_config
+from torquewatch.settings.config import Config, load_config
 
 SINCE_SYSTEMD_219 = {
     "Description", "Wants", "After", "Type", "User", "Group", "UMask", "PermissionsStartOnly",

@@ -9,9 +9,9 @@ from typing import Literal
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.examples import run_examples
-from torquewatch.errors import ConfigError
-from torquewatch.process import SystemRunner
-from torquewatch.text import counted
+from torquewatch.system.errors import ConfigError
+from torquewatch.system.process import SystemRunner
+from torquewatch.system.text import counted
 from torquewatch.watchdog import Watchdog
 
 _CHANGING_COMMANDS = {

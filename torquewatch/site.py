@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from torquewatch.config import DEFAULT_PATH, Config, load_config, site_rules_folder
 from torquewatch.diagnosis.rules import Rule, load_rules
-from torquewatch.permissions import refuse_unsafe_files
+from torquewatch.settings.config import DEFAULT_PATH, Config, load_config, site_rules_folder
+from torquewatch.settings.permissions import refuse_unsafe_files
 
 
 @dataclass(frozen=True)

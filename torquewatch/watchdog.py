@@ -6,25 +6,25 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from torquewatch.assessment import Assessment, assess
-from torquewatch.clock import Clock
 from torquewatch.diagnosis.observe import observe, observe_clock
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.diagnosis.sightings import break_observation
-from torquewatch.errors import ConfigError, JournalError
+from torquewatch.diagnosis.open_findings import break_observation
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.locks import locked
-from torquewatch.journal.memory import LastPoll, Memory
+from torquewatch.journal.state import LastPoll, Memory
 from torquewatch.journal.store import Event, Journal
 from torquewatch.outputs import summary
-from torquewatch.process import Commands, Runner, SystemRunner
+from torquewatch.plan.assess import Assessment, assess
+from torquewatch.plan.planner import Decision
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.live import LiveCluster
 from torquewatch.reading.rights import own_identity
 from torquewatch.remedy.ladder import Ladder
-from torquewatch.remedy.planner import Decision
 from torquewatch.remedy.repairer import Repairer
 from torquewatch.scheduler.connect import Scheduler
 from torquewatch.site import Site
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import ConfigError, JournalError
+from torquewatch.system.process import Commands, Runner, SystemRunner
 from torquewatch.torque import pbs_python
 from torquewatch.torque.commands import CommandReader
 
@@ -140,7 +140,7 @@ class Watchdog:
         with self._repair_lock():
             memory = _as_a_visitor(self.journal.load())
             if not memory.observing:
-                observe(Scene(shown.snapshot, memory))
+                observe(ClusterView(shown.snapshot, memory))
             with self._repairer(shown, memory, events) as repairer:
                 for decision, vouched in chosen:
                     repairer.carry_out(decision, vouched)
@@ -156,7 +156,7 @@ class Watchdog:
         # It at most doubles from poll to poll, so that one slow answer costs little.
         slowed = min(on_server / READING_SHARE, 2 * self._delay, LONGEST_BACK_OFF)
         delay = self._delay = max(config.poll_interval, slowed)
-        now = assessment.scene.steady
+        now = assessment.view.steady
         memory.last_poll = LastPoll(
             at=now,
             next_by=self._next_by(now, delay),

@@ -6,12 +6,13 @@ from unittest.mock import patch
 from msgspec import structs
 
 from torquewatch.diagnosis import arrays
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import Timeline
-from torquewatch.remedy import cases, comments, controls, guards, own_holds, proof, steps
-from torquewatch.remedy.budget import Allowance
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Timeline
+from torquewatch.plan import controls
+from torquewatch.plan.budget import Allowance
+from torquewatch.plan.planner import Planner
+from torquewatch.remedy import cases, comments, guards, own_holds, proof, steps
 from torquewatch.remedy.ladder import Ladder
-from torquewatch.remedy.planner import Planner
 from torquewatch.remedy.repairer import Repairer
 from torquewatch.remedy.situation import tell
 
@@ -30,8 +31,8 @@ def _as_if_allowed(planner, base, name, situation, reason, propose=Planner._prop
     return replace(propose(planner, base, name, situation, reason), not_allowed=())
 
 
-def _forgetting_holds(ladder, scene, case, intent, accepted, note=Ladder._note_failure):
-    events = list(note(ladder, scene, case, intent, accepted))
+def _forgetting_holds(ladder, view, case, intent, accepted, note=Ladder._note_failure):
+    events = list(note(ladder, view, case, intent, accepted))
     known = ladder.memory.cases
     known[case.job] = structs.replace(known[case.job], holds_in_doubt="")
     return events
@@ -98,7 +99,7 @@ GUARDS = {
         None,
     ),
     "remembered hold": (
-        [(cases, "with_open_cases", lambda scene, rules, found, only=None: found)],
+        [(cases, "with_open_cases", lambda view, rules, found, only=None: found)],
         [STAGE_IN, _wait(4)],
         None,
     ),
@@ -118,7 +119,7 @@ GUARDS = {
         None,
     ),
     "dependants": (
-        [(Scene, "dependants", lambda *_: [])],
+        [(ClusterView, "dependants", lambda *_: [])],
         [("submit", "once"), ("a_person_acts", 0, "depend"), DEAD, _wait(5)],
         None,
     ),

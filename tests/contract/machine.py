@@ -13,9 +13,9 @@ from tests.contract.owed import owed_repairs
 from tests.contract.referee import Referee
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Killed, Watcher, raising_breaches
-from torquewatch.config import WORDS
-from torquewatch.errors import JournalError
 from torquewatch.reading.cache import ReadLimits
+from torquewatch.settings.config import WORDS
+from torquewatch.system.errors import JournalError
 from torquewatch.watchdog import Watchdog
 
 NODES = [f"node0{number}" for number in range(1, 6)]

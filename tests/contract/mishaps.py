@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from tests.lab.watcher import Killed, is_change
-from torquewatch.errors import JournalError
-from torquewatch.process import Result
+from torquewatch.system.errors import JournalError
+from torquewatch.system.process import Result
 
 CLOCK_STEPS = {"clock steps forward": 86400, "clock steps back": -86400}
 LATE_BY = {"works late": 90, "works very late": 1200}

@@ -2,7 +2,7 @@
 
 from tests.contract.referee import failed_stage_in, has_slot_limit
 from torquewatch.cluster.ids import is_parent
-from torquewatch.config import WORDS
+from torquewatch.settings.config import WORDS
 
 ATTEMPTS = 3
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from torquewatch.process import Result
+from torquewatch.system.process import Result
 
 HOUR = 3600
 

@@ -8,7 +8,7 @@ from tests.contract.stages import HOUR, batch_held
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
-from torquewatch.process import Result
+from torquewatch.system.process import Result
 
 
 def test_a_rule_stops_after_five_failures(sim, watch):

@@ -44,7 +44,7 @@ def test_a_clock_step_refills_no_budget_and_ends_no_pause(sim, watch):
     sim.server.wall_offset += 86400
     watcher.watch(1500)
     assert sum(watcher.changes_to(job) == ["qrerun -f"] for job in jobs) == 1
-    assert watcher.watchdog.memory.controls["user bob"].until > watcher.last.assessment.scene.steady
+    assert watcher.watchdog.memory.controls["user bob"].until > watcher.last.assessment.view.steady
 
 
 @pytest.mark.parametrize("change", [1_806_195_600, 1_824_944_400])

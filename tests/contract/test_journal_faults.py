@@ -6,7 +6,7 @@ import pytest
 
 from tests.contract.stages import HOUR
 from tests.helpers import failed_stage_in
-from torquewatch.errors import JournalError
+from torquewatch.system.errors import JournalError
 
 
 def test_a_full_disk_stops_repairs_and_not_watching(sim, watch):

@@ -5,9 +5,9 @@ import pytest
 from tests.contract.stages import HOUR, first, on_dead_node
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
-from torquewatch.process import Result
 from torquewatch.simulator.cluster import CONFIRM_OFF
 from torquewatch.simulator.records import SimNode
+from torquewatch.system.process import Result
 
 
 @pytest.mark.parametrize("proof", [{}, {"confirm_off": None, "trust_down_after": "15m"}])

@@ -6,7 +6,7 @@ from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_nod
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
-from torquewatch.process import Result
+from torquewatch.system.process import Result
 
 
 @pytest.mark.parametrize("failure", FAILURES)

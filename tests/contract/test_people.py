@@ -5,7 +5,7 @@ import pytest
 from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
-from torquewatch.remedy.planner import Planner
+from torquewatch.plan.planner import Planner
 
 
 def test_a_job_with_dependants_is_never_removed(sim, watch):
@@ -162,7 +162,7 @@ def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):
 def vouched(watcher):
     """What `repair` shows, and the decision that a yes to its question gives."""
     shown = watcher.watchdog.prepare()
-    planner = Planner(shown.scene, watcher.site.config, shown.spread)
+    planner = Planner(shown.view, watcher.site.config, shown.spread)
     decision = planner.decide(shown.decisions[0].finding, vouched=True)
     assert decision.will_act
     return shown, [(decision, True)]

@@ -7,10 +7,10 @@ import uuid
 from dataclasses import dataclass, replace
 
 from tests.lab.base import NODES, Lab
-from torquewatch.clock import Clock
 from torquewatch.cluster.units import clock_text
-from torquewatch.process import Result, SystemRunner
 from torquewatch.simulator.cluster import CONFIRM_OFF
+from torquewatch.system.clock import Clock
+from torquewatch.system.process import Result, SystemRunner
 
 _NOT_FOUND = 127
 

@@ -3,9 +3,9 @@
 import json
 from contextlib import closing, contextmanager
 
-from torquewatch.config import WORDS
-from torquewatch.journal.memory import Control
+from torquewatch.journal.state import Control
 from torquewatch.journal.store import Journal
+from torquewatch.settings.config import WORDS
 from torquewatch.simulator.cluster import CONFIRM_OFF
 from torquewatch.site import load_site
 from torquewatch.watchdog import Watchdog
@@ -109,7 +109,7 @@ class Watcher:
         with raising_breaches():
             self.last = self.watchdog.poll(go_on=self._go_on)
         self.events += self.last.events
-        assert not self.last.assessment.scene.errors
+        assert not self.last.assessment.view.errors
         assert not [event for event in self.last.events if "torquewatch failed" in event.text]
         return self.last
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.real import RealLab
 from tests.scenarios.stages import follow
-from torquewatch.remedy.planner import Planner
+from torquewatch.plan.planner import Planner
 
 
 def test_jobs_are_taken_off_a_node_that_is_off(lab, shipped):
@@ -113,7 +113,7 @@ def vouch(watcher, job):
     shown = watcher.watchdog.prepare([job])
     (decision,) = [d for d in shown.decisions if d.finding.subject == job]
     assert "powered off" in decision.question
-    vouched = Planner(shown.scene, watcher.site.config, shown.spread).decide(decision.finding, True)
+    vouched = Planner(shown.view, watcher.site.config, shown.spread).decide(decision.finding, True)
     watcher.watchdog.repair(shown, [(vouched, True)])
 
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.real import RealLab
-from torquewatch.process import Commands
+from torquewatch.system.process import Commands
 from torquewatch.torque.pbs_python import PbsPythonReader
 
 FOLDER = os.environ.get("TORQUEWATCH_PBS_PYTHON")

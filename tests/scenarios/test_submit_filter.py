@@ -65,7 +65,8 @@ class SimulatedFilter:
     def __init__(self, lab, folder, monkeypatch):
         self.lab, self.config = lab, write_site(folder)
         monkeypatch.setattr(
-            "torquewatch.process.SystemRunner.run", lambda _, *call: lab.runner("alice").run(*call)
+            "torquewatch.system.process.SystemRunner.run",
+            lambda _, *call: lab.runner("alice").run(*call),
         )
 
     def refuses(self, options, script):

@@ -23,8 +23,8 @@ from torquewatch.cli import (
     status,
 )
 from torquewatch.cli.common import config_option
-from torquewatch.errors import TorquewatchError
-from torquewatch.text import printable
+from torquewatch.system.errors import TorquewatchError
+from torquewatch.system.text import printable
 
 
 class _Group(click.Group):

@@ -16,12 +16,12 @@ def capture(folder: Path, config: Path | None, thorough: bool) -> None:
     """Save what a poll reads, without jobs' environments, for --from."""
     from msgspec.structs import replace
 
-    from torquewatch.errors import ConfigError, ReadError
-    from torquewatch.process import SystemRunner
     from torquewatch.reading.cache import ReadLimits
     from torquewatch.reading.capture import RecordingRunner
     from torquewatch.site import Site
-    from torquewatch.text import counted, printable
+    from torquewatch.system.errors import ConfigError, ReadError
+    from torquewatch.system.process import SystemRunner
+    from torquewatch.system.text import counted, printable
     from torquewatch.watchdog import Watchdog
 
     if folder.exists() and any(folder.iterdir()):

@@ -13,7 +13,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 def check(config: Path | None) -> None:
     """Check the config, rules, rights, commands and scheduler."""
     from torquewatch.checkup import check_everything
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
     from torquewatch.watchdog import Watchdog
 
     statuses = []

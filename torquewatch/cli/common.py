@@ -47,8 +47,8 @@ def config_path(given: Path | None) -> Path | None:
 
 def open_site(given: Path | None, for_any_user: bool = False) -> "Site":
     """An ordinary user who may not read the site's config gets the defaults."""
-    from torquewatch.config import DEFAULT_PATH, Config
     from torquewatch.diagnosis.rules import load_rules
+    from torquewatch.settings.config import DEFAULT_PATH, Config
     from torquewatch.site import Site, load_site
 
     path = config_path(given)

@@ -12,7 +12,7 @@ import click
 from torquewatch.cli import common
 
 if TYPE_CHECKING:
-    from torquewatch.journal.memory import Memory
+    from torquewatch.journal.state import Memory
 
 Kind = Literal["pause", "job", "user", "queue", "node"]
 
@@ -38,8 +38,8 @@ def pause(config: Path | None, why: str | None, length: str | None, until: str |
 @click.option("--rule", help="Instead, restart this rule after its repairs kept failing.")
 def resume(config: Path | None, rule: str | None) -> None:
     """End a pause, or restart a stopped rule."""
-    from torquewatch.errors import ConfigError
-    from torquewatch.text import unknown_name
+    from torquewatch.system.errors import ConfigError
+    from torquewatch.system.text import unknown_name
 
     if rule is None:
         _change(config, "", lambda memory: "resumed" if memory.controls.pop("pause", None) else "")
@@ -88,7 +88,7 @@ def _end(memory: "Memory", key: str) -> str:
 
 
 def _seconds(length: str | None, until: str | None) -> float:
-    from torquewatch.settings_file import parse_duration
+    from torquewatch.settings.toml_file import parse_duration
 
     if (length is None) == (until is None):
         raise click.UsageError("say when it ends, with either --for or --until")
@@ -112,9 +112,9 @@ def _who() -> str:
 def _set_control(
     config: Path | None, kind: Kind, target: str, why: str | None, seconds: float
 ) -> None:
-    from torquewatch.journal.memory import Control
-    from torquewatch.remedy.controls import describe
-    from torquewatch.text import clip
+    from torquewatch.journal.state import Control
+    from torquewatch.plan.controls import describe
+    from torquewatch.system.text import clip
 
     if not why:
         raise click.UsageError("give a reason with --why")
@@ -136,10 +136,10 @@ def _set_control(
 
 def _change(config: Path | None, subject: str, change: Callable[["Memory"], str]) -> None:
     """`change` says what it did, or nothing if there was nothing to do."""
-    from torquewatch.clock import Clock
-    from torquewatch.config import load_config
     from torquewatch.journal.store import Event, Journal
-    from torquewatch.text import printable
+    from torquewatch.settings.config import load_config
+    from torquewatch.system.clock import Clock
+    from torquewatch.system.text import printable
 
     clock = Clock()
     journal = Journal(load_config(common.config_path(config)).state_dir, clock)

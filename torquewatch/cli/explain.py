@@ -16,12 +16,12 @@ def explain(job: str, config: Path | None, saved: Path | None, output: str) -> N
     """Say why a job is not running, and what happens next."""
     from dataclasses import replace
 
-    from torquewatch.assessment import assess
-    from torquewatch.errors import ConfigError, JournalError, ReadError
-    from torquewatch.journal.memory import Memory
+    from torquewatch.journal.state import Memory
     from torquewatch.journal.store import Event, Journal
     from torquewatch.outputs import explanation
+    from torquewatch.plan.assess import assess
     from torquewatch.reading.saved import read_saved
+    from torquewatch.system.errors import ConfigError, JournalError, ReadError
     from torquewatch.watchdog import Watchdog
 
     site = common.open_site(config, for_any_user=True)

@@ -31,7 +31,7 @@ def export(name: str) -> None:
     """
     from click.shell_completion import get_completion_class
 
-    from torquewatch.shipped import shipped
+    from torquewatch.system.shipped import shipped
 
     if completion := get_completion_class(name.removesuffix("-completion")):
         root = click.get_current_context().find_root().command

@@ -41,7 +41,7 @@ def fits(
       torquewatch fits -l nodes=48:ppn=8,mem=64gb -q long
       torquewatch fits job.sh
     """
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
 
     if as_filter:
         _filter(qsub_options, config, saved)
@@ -59,7 +59,7 @@ def fits(
 
 
 def _filter(words: Sequence[str], config: Path | None, saved: Path | None) -> None:
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
 
     script = sys.stdin.buffer.read()
     sys.stdout.buffer.write(script)
@@ -89,10 +89,10 @@ def _judge(
     from msgspec.structs import replace
 
     from torquewatch.diagnosis.submission import judge_readings
-    from torquewatch.errors import ConfigError, ReadError
     from torquewatch.reading.saved import read_saved
-    from torquewatch.settings_file import Duration
+    from torquewatch.settings.toml_file import Duration
     from torquewatch.site import Site
+    from torquewatch.system.errors import ConfigError, ReadError
     from torquewatch.torque import qsub
     from torquewatch.watchdog import Watchdog
 

@@ -22,11 +22,11 @@ def history(subject: str | None, config: Path | None, output: str, limit: int | 
     """Show what was seen and done, or the whole story of one job."""
     import msgspec
 
-    from torquewatch.clock import Clock
-    from torquewatch.config import load_config
     from torquewatch.journal.store import Journal
     from torquewatch.outputs.history import story
-    from torquewatch.text import iso_time
+    from torquewatch.settings.config import load_config
+    from torquewatch.system.clock import Clock
+    from torquewatch.system.text import iso_time
 
     journal = Journal(load_config(common.config_path(config)).state_dir, Clock(), writable=False)
     most = limit or (_OF_ONE_SUBJECT if subject else _OF_ALL)

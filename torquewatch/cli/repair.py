@@ -18,11 +18,11 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
     It does only what the config allows. Where a repair lacks proof, you can vouch for it.
     """
     from torquewatch.cluster.ids import names_job
-    from torquewatch.errors import ReadError
     from torquewatch.outputs.history import event_line
     from torquewatch.outputs.report import decision_lines
-    from torquewatch.remedy.planner import Planner
-    from torquewatch.text import counted, printable
+    from torquewatch.plan.planner import Planner
+    from torquewatch.system.errors import ReadError
+    from torquewatch.system.text import counted, printable
     from torquewatch.watchdog import Watchdog
 
     site = common.open_site(config)
@@ -38,7 +38,7 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
     for job in jobs:
         if not any(names_job(job, decision.finding.subject) for decision in decisions):
             click.echo(f"{job}: no rule finds it stuck")
-    chosen, planner = [], Planner(shown.scene, site.config, shown.spread)
+    chosen, planner = [], Planner(shown.view, site.config, shown.spread)
     for decision in decisions:
         common.print_lines(decision_lines(decision))
         if decision.will_act:

@@ -27,9 +27,9 @@ def report(
     site = common.open_site(config)
     with common.progress("Reading the queue"):
         if saved:
-            from torquewatch.assessment import assess
             from torquewatch.cluster.node import marking_may_be_off
-            from torquewatch.journal.memory import Memory
+            from torquewatch.journal.state import Memory
+            from torquewatch.plan.assess import assess
             from torquewatch.reading.saved import read_saved
 
             snapshot = read_saved(saved)

@@ -20,7 +20,7 @@ def rules() -> None:
 @common.config_option
 def list_rules(config: Path | None) -> None:
     """List every rule, with its repair."""
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
 
     for name, rule in sorted(common.open_site(config).rules.items()):
         repair = ", ".join(rule.file.repair) or "tell" if rule.file.enabled else "disabled"
@@ -34,7 +34,7 @@ def list_rules(config: Path | None) -> None:
 def show(name: str, config: Path | None) -> None:
     """Show a rule with the site's overrides, and each fact that it can use."""
     from torquewatch.diagnosis.facts import FACTS
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
 
     rule = _named(common.open_site(config).rules, name)
     lines = [f"# {path}" for path in rule.paths]
@@ -52,7 +52,7 @@ def show(name: str, config: Path | None) -> None:
 def test(names: tuple[str, ...], config: Path | None) -> None:
     """Run the examples in rule files. Exits 1 if one fails."""
     from torquewatch.diagnosis.examples import run_examples
-    from torquewatch.text import printable
+    from torquewatch.system.text import printable
 
     known = common.open_site(config).rules
     chosen = [_named(known, name) for name in names] or list(known.values())
@@ -71,8 +71,8 @@ def test(names: tuple[str, ...], config: Path | None) -> None:
 
 
 def _named(known: Mapping[str, "Rule"], name: str) -> "Rule":
-    from torquewatch.errors import ConfigError
-    from torquewatch.text import unknown_name
+    from torquewatch.system.errors import ConfigError
+    from torquewatch.system.text import unknown_name
 
     if name.lower() not in known:
         raise ConfigError(unknown_name("rule", name, known))
@@ -86,7 +86,7 @@ def _as_toml(rule: "Rule") -> Iterator[str]:
 
     from msgspec.structs import asdict
 
-    from torquewatch.settings_file import Duration
+    from torquewatch.settings.toml_file import Duration
 
     def spelt(value: object) -> str:
         if isinstance(value, tuple):

@@ -18,8 +18,8 @@ def run(config: Path | None, log_format: str) -> None:
 
     SIGTERM stops it cleanly. SIGHUP reloads the config and rules.
     """
-    from torquewatch.daemon import Daemon
-    from torquewatch.outputs.logs import start_logging
+    from torquewatch.daemon.log import start_logging
+    from torquewatch.daemon.loop import Daemon
 
     site = common.open_site(config)
     site.refuse_unsafe_files()

@@ -10,13 +10,13 @@ from torquewatch.cli import common
 @common.format_option
 def status(config: Path | None, output: str) -> None:
     """Show what the daemon may do, has left to spend, and is waiting for."""
-    from torquewatch.clock import Clock
-    from torquewatch.config import WORDS, load_config
-    from torquewatch.journal.memory import Memory
+    from torquewatch.journal.state import Memory
     from torquewatch.journal.store import Journal
-    from torquewatch.remedy.budget import Allowance
-    from torquewatch.remedy.controls import describe, in_force, pause_in_force
-    from torquewatch.text import counted, iso_time, printable, span
+    from torquewatch.plan.budget import Allowance
+    from torquewatch.plan.controls import describe, in_force, pause_in_force
+    from torquewatch.settings.config import WORDS, load_config
+    from torquewatch.system.clock import Clock
+    from torquewatch.system.text import counted, iso_time, printable, span
 
     settings = load_config(common.config_path(config))
     journal = Journal(settings.state_dir, Clock(), writable=False)

@@ -17,7 +17,7 @@ from torquewatch.cluster.node import Node
 from torquewatch.cluster.request import Chunk, Request, parse_nodes, parse_request
 from torquewatch.cluster.schedule import Policy
 from torquewatch.cluster.units import size_text
-from torquewatch.text import clip, counted, listed
+from torquewatch.system.text import clip, counted, listed
 
 Verdict = Literal["yes", "not-now", "never", "unknown"]
 

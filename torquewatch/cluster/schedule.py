@@ -99,3 +99,17 @@ class Schedule(Struct, frozen=True):
     paused: bool = False
     at_capacity: bool = False  # its job table may be full, so absence means nothing
     incomplete: str = ""  # why jobs may be missing from the list, so that absence proves nothing
+
+
+class HoldHistory(Struct, frozen=True):
+    """How a job's scheduler holds developed, which is the only evidence of who set them."""
+
+    ctime: int | None
+    holds: frozenset[str] = frozenset()
+    stamp: str = ""  # its newest defer or message
+    start_count: int = 0
+    free_at: float = 0  # when it was last seen without a batch hold
+    deferred_before: bool = False
+    set_by_scheduler: bool = False
+    saw_rm_failure: bool = False
+    lacked_nodes: bool = False

@@ -9,105 +9,105 @@ import shlex
 
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id, task_count
 from torquewatch.cluster.job import SIGNATURE, Job
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 _PEOPLES_HOLDS = "uos"
 
 
-def has_slot_limit(scene: Scene, member: Job) -> bool:
+def has_slot_limit(view: ClusterView, member: Job) -> bool:
     """On evidence. The server never shows the limit itself."""
-    snapshot, parent = scene.snapshot, scene.snapshot.parent(member)
+    snapshot, parent = view.snapshot, view.snapshot.parent(member)
     if snapshot.server.max_slot_limit is not None or (parent and "%" in parent.array_request):
         return True
-    return scene.once(_has_members_behind_a_limit, parent_of(member.id))
+    return view.once(_has_members_behind_a_limit, parent_of(member.id))
 
 
-def may_have_slot_limit(scene: Scene, member: Job) -> bool:
-    snapshot, parent = scene.snapshot, scene.snapshot.parent(member)
+def may_have_slot_limit(view: ClusterView, member: Job) -> bool:
+    snapshot, parent = view.snapshot, view.snapshot.parent(member)
     if not (parent and parent.array_request and snapshot.server.shows_slot_limits):
         return True
     # qalter -t sets a limit that only the log shows, as a change to the parent.
     unchanged = snapshot.acts.covers(parent.ctime or 0) and not snapshot.acts.on(parent.id)
-    return has_slot_limit(scene, member) or not unchanged
+    return has_slot_limit(view, member) or not unchanged
 
 
-def _has_members_behind_a_limit(scene: Scene, parent: str) -> bool:
-    for job_id in _members(scene, parent, "H"):
-        job = scene.snapshot.jobs.get(job_id)
-        if job is None and job_id not in scene.memory.cases:
+def _has_members_behind_a_limit(view: ClusterView, parent: str) -> bool:
+    for job_id in _members(view, parent, "H"):
+        job = view.snapshot.jobs.get(job_id)
+        if job is None and job_id not in view.memory.cases:
             return True  # why it is held was not read
         if job and job.state == "H" and ("l" in job.holds or not job.holds):
             return True
     return False
 
 
-def raise_limit_advice(scene: Scene, member: Job) -> str:
+def raise_limit_advice(view: ClusterView, member: Job) -> str:
     command = shlex.join(["qalter", "-t", "%N", parent_of(member.id)])
     advice = f"raise the array's limit by one for each lost slot, with {command}"
-    if scene.snapshot.server.qrls_can_hang:
+    if view.snapshot.server.qrls_can_hang:
         return f"{advice}. Do not run qrls on this array: that can hang pbs_server"
     return advice
 
 
-def shows_life(scene: Scene, member: Job) -> bool:
+def shows_life(view: ClusterView, member: Job) -> bool:
     """Whether a member is left that a qdel of the whole array would have ended."""
-    return scene.once(_shows_life, parent_of(member.id))
+    return view.once(_shows_life, parent_of(member.id))
 
 
-def _shows_life(scene: Scene, parent: str) -> bool:
-    snapshot = scene.snapshot
-    running = filter(None, map(snapshot.jobs.get, _members(scene, parent, "R")))
+def _shows_life(view: ClusterView, parent: str) -> bool:
+    snapshot = view.snapshot
+    running = filter(None, map(snapshot.jobs.get, _members(view, parent, "R")))
     live = (job for job in running if snapshot.silent_nodes.isdisjoint(job.nodes))
     # A member that we have requeued since then proves nothing.
-    waiting = (i for i in _members(scene, parent, "QHW") if i not in scene.memory.cases)
+    waiting = (i for i in _members(view, parent, "QHW") if i not in view.memory.cases)
     return any(live) or any(waiting)
 
 
-def held_as_a_whole(scene: Scene, member: Job) -> bool:
+def held_as_a_whole(view: ClusterView, member: Job) -> bool:
     """qhold on an array is not logged. It shows on the members that we did not hold."""
-    return scene.once(_held_as_a_whole, parent_of(member.id))
+    return view.once(_held_as_a_whole, parent_of(member.id))
 
 
-def _held_as_a_whole(scene: Scene, parent: str) -> bool:
-    snapshot, cases = scene.snapshot, scene.memory.cases.values()
+def _held_as_a_whole(view: ClusterView, parent: str) -> bool:
+    snapshot, cases = view.snapshot, view.memory.cases.values()
     ours = {case.job for case in cases if case.hold or case.intent or case.holds_in_doubt}
     return any(
         "o" in job.holds
         and job.id not in ours
         and not job.comment.startswith(SIGNATURE)
         and not any(act.kind == "hold" for act in snapshot.acts.on(job.id))
-        for job in filter(None, map(snapshot.jobs.get, _members(scene, parent, "HR")))
+        for job in filter(None, map(snapshot.jobs.get, _members(view, parent, "HR")))
     )
 
 
-def unseen_tasks(scene: Scene, parent: Job) -> int | None:
+def unseen_tasks(view: ClusterView, parent: Job) -> int | None:
     """How many of its tasks no poll has seen as a member; None if its size is not known."""
-    size, seen = task_count(parent.array_request), scene.memory.tasks_seen.get(short_id(parent.id))
+    size, seen = task_count(parent.array_request), view.memory.tasks_seen.get(short_id(parent.id))
     if size is None:
         return None
     same_array = seen and (parent.ctime or 0) <= seen.ctime
     return max(0, size - seen.count) if seen and same_array else size
 
 
-def lift_command(scene: Scene, job: Job, kinds: str) -> list[str]:
+def lift_command(view: ClusterView, job: Job, kinds: str) -> list[str]:
     """Lifts those holds and keeps the others, without the qrls that can hang the server."""
-    risky = is_member(job.id) or (is_parent(job.id) and scene.once(_was_tried, job.id))
-    if risky and scene.snapshot.server.qrls_can_hang:
+    risky = is_member(job.id) or (is_parent(job.id) and view.once(_was_tried, job.id))
+    if risky and view.snapshot.server.qrls_can_hang:
         kept = "".join(kind for kind in _PEOPLES_HOLDS if kind in job.holds and kind not in kinds)
         return ["qalter", "-h", kept or "n", job.id]
     lifted = "".join(kind for kind in kinds if kind in _PEOPLES_HOLDS)
     return ["qrls", "-h", lifted, job.id]
 
 
-def _was_tried(scene: Scene, parent: str) -> bool:
+def _was_tried(view: ClusterView, parent: str) -> bool:
     """Until a member is started, the count of running members cannot be wrong."""
-    records = filter(None, map(scene.snapshot.jobs.get, _members(scene, parent, "H")))
-    return bool(_members(scene, parent, "QWRSEC")) or any(
+    records = filter(None, map(view.snapshot.jobs.get, _members(view, parent, "H")))
+    return bool(_members(view, parent, "QWRSEC")) or any(
         job.exec_host or job.start_count or job.stagein for job in records
     )
 
 
-def _members(scene: Scene, parent: str, states: str) -> list[str]:
+def _members(view: ClusterView, parent: str, states: str) -> list[str]:
     prefix = parent.partition("]")[0]
-    listed = scene.snapshot.states.items()
+    listed = view.snapshot.states.items()
     return [i for i, state in listed if i.startswith(prefix) and state in states and i != parent]

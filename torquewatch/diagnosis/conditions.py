@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from torquewatch.diagnosis.facts import Fact
-from torquewatch.settings_file import parse_duration, tidy_keys
-from torquewatch.text import unknown_name
+from torquewatch.settings.toml_file import parse_duration, tidy_keys
+from torquewatch.system.text import unknown_name
 
 Test = Callable[[Any], bool]
 

@@ -13,11 +13,11 @@ from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.matching import CLUSTER, diagnose, lacking
 from torquewatch.diagnosis.observe import observe
 from torquewatch.diagnosis.rules import Example, Rule
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.errors import ConfigError, TorquewatchError
-from torquewatch.journal.memory import Memory
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Memory
 from torquewatch.reading.saved import read_saved
-from torquewatch.settings_file import parse_duration
+from torquewatch.settings.toml_file import parse_duration
+from torquewatch.system.errors import ConfigError, TorquewatchError
 from torquewatch.torque.records import make_job, make_node, make_queue
 
 _NOW = 1_800_000_000
@@ -45,9 +45,9 @@ def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: 
     snapshot = (
         read_saved(rule.paths[-1].parent / example.capture) if example.capture else _build(example)
     )
-    scene = Scene(snapshot, Memory())
-    observe(scene)
-    if missing := lacking(rule, scene):
+    view = ClusterView(snapshot, Memory())
+    observe(view)
+    if missing := lacking(rule, view):
         return "; ".join(f"{source}: {snapshot.unknown[source]}" for source in missing)
     present = {"job": [*snapshot.jobs], "node": [*snapshot.nodes], "cluster": [CLUSTER]}
     subjects = present[rule.file.subject]
@@ -55,13 +55,13 @@ def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: 
         subjects = [name for name in subjects if names_job(example.subject or subjects[0], name)]
     if not subjects:
         raise ConfigError(f"the example has no {rule.file.subject} {example.subject}".strip())
-    found = [f for f in diagnose(rules, scene) if f.rule is rule and f.subject in subjects]
+    found = [f for f in diagnose(rules, view) if f.rule is rule and f.subject in subjects]
     if found and not must_match:
         return f"matched {found[0].subject}: {found[0].summary}"
     if must_match and not found:
         record = snapshot.jobs.get(subjects[0]) or snapshot.nodes.get(subjects[0])
         for condition in rule.conditions:
-            value = condition.fact.compute(scene, record)
+            value = condition.fact.compute(view, record)
             if value is None or not condition.test(value):
                 return f"did not match {subjects[0]}, whose {condition.fact.name} is {value!r}"
         return f"{subjects[0]} is explained by another rule, or by its array"

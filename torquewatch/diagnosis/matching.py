@@ -1,4 +1,4 @@
-"""Applying rules to a scene."""
+"""Applying rules to a view."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts import FACTS
 from torquewatch.diagnosis.rules import PLACEHOLDER, Rule
-from torquewatch.diagnosis.scene import Scene
 from torquewatch.diagnosis.site_wide import site_wide_fault
-from torquewatch.settings_file import key_name
-from torquewatch.text import clip, iso_time, listed, span
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.settings.toml_file import key_name
+from torquewatch.system.text import clip, iso_time, listed, span
 
 Subject = Job | Node | None
 CLUSTER = "cluster"
@@ -24,7 +24,7 @@ class Finding:
     rule: Rule
     subject: str
     record: Subject
-    scene: Scene
+    view: ClusterView
     summary: str
     outdated: bool = False  # its rule no longer matches, and only our comment is left
 
@@ -40,7 +40,7 @@ class Finding:
     def cores(self) -> int:
         """Capped, since a job that asks for more than there is blocks no more than that."""
         cores: int = self.value(self.rule.file.cores) or 0
-        return min(cores, self.scene.total_cores or cores)
+        return min(cores, self.view.total_cores or cores)
 
     @property
     def cause(self) -> str | None:
@@ -67,28 +67,28 @@ class Finding:
         return self.say(self.rule.file.comment) or self.summary
 
     def value(self, fact_name: str) -> Any:
-        return _value(self.rule, fact_name, self.scene, self.record) if fact_name else None
+        return _value(self.rule, fact_name, self.view, self.record) if fact_name else None
 
     def say(self, template: str) -> str:
-        return fill(template, self.rule, self.scene, self.record)
+        return fill(template, self.rule, self.view, self.record)
 
 
-def _value(rule: Rule, fact_name: str, scene: Scene, record: Subject) -> Any:
-    with scene.alone(rule.name, _name(record)):
-        return rule.fact(fact_name).compute(scene, record)
+def _value(rule: Rule, fact_name: str, view: ClusterView, record: Subject) -> Any:
+    with view.alone(rule.name, _name(record)):
+        return rule.fact(fact_name).compute(view, record)
     return None
 
 
-def fill(template: str, rule: Rule, scene: Scene, record: Subject) -> str:
+def fill(template: str, rule: Rule, view: ClusterView, record: Subject) -> str:
     def words(name: str) -> str:
         if key_name(name) not in FACTS[rule.file.subject]:
             return f"{{{name}}}"  # only a description can have this, as in ${TMPDIR}
-        fact, value = rule.fact(name), _value(rule, name, scene, record)
+        fact, value = rule.fact(name), _value(rule, name, view, record)
         if value is None:
             return "at an unknown time" if fact.kind == "time" else "unknown"
         match fact.kind:
             case "time":
-                return f"{span(scene.now - value)} ago"
+                return f"{span(view.now - value)} ago"
             case "duration":
                 return span(value)
             case "list":
@@ -98,13 +98,13 @@ def fill(template: str, rule: Rule, scene: Scene, record: Subject) -> str:
     return PLACEHOLDER.sub(lambda match: words(match[1]), template)
 
 
-def lacking(rule: Rule, scene: Scene) -> list[str]:
+def lacking(rule: Rule, view: ClusterView) -> list[str]:
     """The sources that the rule needs and that were not read."""
-    return sorted(rule.needs & scene.snapshot.unknown.keys())
+    return sorted(rule.needs & view.snapshot.unknown.keys())
 
 
-def matches(rule: Rule, scene: Scene, only: Job | None = None) -> list[Subject]:
-    snapshot = scene.snapshot
+def matches(rule: Rule, view: ClusterView, only: Job | None = None) -> list[Subject]:
+    snapshot = view.snapshot
     conditions = list(rule.conditions)
     candidates: list[Subject]
     if rule.file.subject != "job":
@@ -124,29 +124,29 @@ def matches(rule: Rule, scene: Scene, only: Job | None = None) -> list[Subject]:
     for condition in conditions:
         compute, test = condition.fact.compute, condition.test
         try:
-            candidates = [c for c in candidates if (v := compute(scene, c)) is not None and test(v)]
+            candidates = [c for c in candidates if (v := compute(view, c)) is not None and test(v)]
         except Exception:  # again, the slower way, which leaves out only the jobs at fault
-            values = [(c, _value(rule, condition.fact.name, scene, c)) for c in candidates]
+            values = [(c, _value(rule, condition.fact.name, view, c)) for c in candidates]
             candidates = [c for c, value in values if value is not None and test(value)]
     return candidates
 
 
-def diagnose(rules: Mapping[str, Rule], scene: Scene, only: Job | None = None) -> list[Finding]:
+def diagnose(
+    rules: Mapping[str, Rule], view: ClusterView, only: Job | None = None
+) -> list[Finding]:
     """One cause gives one finding: a rule yields to others, and a member to its array."""
     matched: dict[str, dict[str, Subject]] = {}
     findings = []
     # The cluster's facts sum up what was found on jobs, so its rules come last.
     for rule in sorted(rules.values(), key=lambda rule: rule.file.subject == "cluster"):
-        if not rule.file.enabled or lacking(rule, scene):
+        if not rule.file.enabled or lacking(rule, view):
             continue
-        found = matched[rule.name] = {
-            _name(record): record for record in matches(rule, scene, only)
-        }
+        found = matched[rule.name] = {_name(record): record for record in matches(rule, view, only)}
         if rule.file.site_wide_users and rule.file.repair and not only:
             jobs = [job for job in found.values() if isinstance(job, Job)]
-            with scene.alone(rule.name, CLUSTER):
-                if fault := site_wide_fault(scene, rule, jobs):
-                    scene.site_wide[rule.name] = fault
+            with view.alone(rule.name, CLUSTER):
+                if fault := site_wide_fault(view, rule, jobs):
+                    view.site_wide[rule.name] = fault
         rivals = [matched.get(name, {}) for name in rule.file.yields_to]
         template = rule.file.summary or rule.file.description or f"matches the rule {rule.name}"
         # A repair changes one member, so a rule that repairs keeps its members' findings.
@@ -156,7 +156,7 @@ def diagnose(rules: Mapping[str, Rule], scene: Scene, only: Job | None = None) -
                 continue
             if is_member(name) and _covered(parent_of(name), [*rivals, found if by_array else {}]):
                 continue
-            findings.append(Finding(rule, name, record, scene, fill(template, rule, scene, record)))
+            findings.append(Finding(rule, name, record, view, fill(template, rule, view, record)))
     return findings
 
 

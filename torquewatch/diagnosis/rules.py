@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from torquewatch.diagnosis.conditions import Condition, parse_conditions
 from torquewatch.diagnosis.facts import FACTS, Fact, SubjectKind
-from torquewatch.errors import ConfigError
-from torquewatch.settings_file import Duration, convert, key_name, read_toml, tidy_keys
-from torquewatch.shipped import shipped
-from torquewatch.text import unknown_name
+from torquewatch.settings.toml_file import Duration, convert, key_name, read_toml, tidy_keys
+from torquewatch.system.errors import ConfigError
+from torquewatch.system.shipped import shipped
+from torquewatch.system.text import unknown_name
 
 ActionName = Literal[
     "comment", "hold", "hand-over", "untie", "release", "requeue", "delete", "purge"

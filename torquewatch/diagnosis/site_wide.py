@@ -4,24 +4,24 @@ from collections.abc import Iterable, Mapping
 
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.rules import Rule
-from torquewatch.diagnosis.scene import Scene, SiteWideFault
+from torquewatch.diagnosis.view import ClusterView, SiteWideFault
 
 TOGETHER_WITHIN = 3600
 _RETRY_STILL_COUNTS = 3600
 
 
-def site_wide_fault(scene: Scene, rule: Rule, matched: Iterable[Job]) -> SiteWideFault | None:
+def site_wide_fault(view: ClusterView, rule: Rule, matched: Iterable[Job]) -> SiteWideFault | None:
     """Enough users began to fail within an hour, lately, and nothing has worked since."""
-    file, failures = rule.file, _first_failures(scene, rule, matched)
+    file, failures = rule.file, _first_failures(view, rule, matched)
     if not failures:
         return None
-    any_job = scene.snapshot.jobs[next(iter(failures))]
-    worked_at = rule.fact(file.worked_at).compute(scene, any_job) if file.worked_at else None
-    start = max(scene.steady - file.site_wide_for, scene.memory.steady(worked_at or 0))
+    any_job = view.snapshot.jobs[next(iter(failures))]
+    worked_at = rule.fact(file.worked_at).compute(view, any_job) if file.worked_at else None
+    start = max(view.steady - file.site_wide_for, view.memory.steady(worked_at or 0))
     first_by_user: dict[str, float] = {}
     for job_id, at in sorted(failures.items(), key=lambda failure: failure[1]):
         if at > start:
-            first_by_user.setdefault(scene.snapshot.jobs[job_id].owner, at)
+            first_by_user.setdefault(view.snapshot.jobs[job_id].owner, at)
     moments = list(first_by_user.values())
     for first, last in zip(moments, moments[file.site_wide_users - 1 :], strict=False):
         if last - first <= TOGETHER_WITHIN:
@@ -29,15 +29,13 @@ def site_wide_fault(scene: Scene, rule: Rule, matched: Iterable[Job]) -> SiteWid
     return None
 
 
-def _first_failures(scene: Scene, rule: Rule, matched: Iterable[Job]) -> Mapping[str, float]:
+def _first_failures(view: ClusterView, rule: Rule, matched: Iterable[Job]) -> Mapping[str, float]:
     """By job, in steady time. A job that we hold or retry matches no rule, and still counts."""
     since = rule.fact(rule.file.since).compute if rule.file.since else lambda *_: None
-    failures = {job.id: scene.memory.steady(since(scene, job) or scene.now) for job in matched}
-    for case in scene.memory.cases.values():
-        if case.rule == rule.name and case.stuck_since and case.job in scene.snapshot.jobs:
-            retried = (
-                case.phase == "following" and scene.steady - case.lift_at < _RETRY_STILL_COUNTS
-            )
+    failures = {job.id: view.memory.steady(since(view, job) or view.now) for job in matched}
+    for case in view.memory.cases.values():
+        if case.rule == rule.name and case.stuck_since and case.job in view.snapshot.jobs:
+            retried = case.phase == "following" and view.steady - case.lift_at < _RETRY_STILL_COUNTS
             if case.job in failures or retried or case.phase in ("acting", "held"):
                 failures[case.job] = case.stuck_since
     return failures

@@ -14,7 +14,7 @@ from torquewatch.cluster.schedule import Policy
 from torquewatch.cluster.server import Queue
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
-from torquewatch.text import unknown_name
+from torquewatch.system.text import unknown_name
 
 
 def judge_readings(snapshot: Snapshot, readings: Iterable[tuple[Resources, str]]) -> Fit:

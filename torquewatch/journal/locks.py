@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from torquewatch.errors import BusyError, JournalError
 from torquewatch.journal.ownership import daemons_account, open_private, ownership_advice
+from torquewatch.system.errors import BusyError, JournalError
 
 _CREDENTIALS = struct.Struct("iII")  # process, user, group
 

@@ -4,7 +4,7 @@ import os
 import pwd
 from pathlib import Path
 
-from torquewatch.errors import JournalError
+from torquewatch.system.errors import JournalError
 
 ACCOUNT = "torquewatch"  # as in the shipped unit
 

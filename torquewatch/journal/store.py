@@ -11,23 +11,23 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from torquewatch.clock import Clock
 from torquewatch.cluster.ids import is_job_id, short_id
-from torquewatch.errors import JournalError
-from torquewatch.journal.memory import (
+from torquewatch.cluster.schedule import HoldHistory
+from torquewatch.journal.ownership import open_private, ownership_advice
+from torquewatch.journal.state import (
     Case,
     Control,
-    HoldTrail,
     LastPoll,
     Memory,
     Notice,
+    OpenFinding,
     RuleState,
-    Sighting,
     Start,
     TasksSeen,
     Timeline,
 )
-from torquewatch.journal.ownership import open_private, ownership_advice
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import JournalError
 
 FORMAT = 1
 FILE_NAME = "journal.sqlite"
@@ -51,9 +51,9 @@ COMMIT;
 """
 
 _TABLES: dict[str, Any] = {
-    "sightings": Sighting,
+    "sightings": OpenFinding,
     "cases": Case,
-    "trails": HoldTrail,
+    "trails": HoldHistory,
     "failed_starts": Start,
     "tasks_seen": TasksSeen,
     "controls": Control,

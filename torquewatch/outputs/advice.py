@@ -2,9 +2,9 @@
 
 import shlex
 
+from torquewatch.plan.planner import Decision
 from torquewatch.remedy.actions import owners_release
 from torquewatch.remedy.cases import case_of
-from torquewatch.remedy.planner import Decision
 
 
 def owner_advice(decision: Decision) -> str:
@@ -12,11 +12,11 @@ def owner_advice(decision: Decision) -> str:
     if job is None or finding.outdated:
         return ""
     advice = finding.say(finding.rule.file.owner_advice)
-    case = case_of(finding.scene.memory, job)
+    case = case_of(finding.view.memory, job)
     if case is None or case.hold is None:
         return advice
     if case.phase == "handed-over":
-        outlook = f"Then release the job: {shlex.join(owners_release(finding.scene, job))}"
+        outlook = f"Then release the job: {shlex.join(owners_release(finding.view, job))}"
     elif case.phase == "left":
         outlook = "Only an administrator can lift its hold."
     else:

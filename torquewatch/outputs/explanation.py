@@ -4,17 +4,17 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from torquewatch.assessment import Assessment
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
 from torquewatch.diagnosis.facts import holds, requests
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.store import Event
 from torquewatch.outputs.advice import owner_advice
 from torquewatch.outputs.report import decision_as_json
+from torquewatch.plan.assess import Assessment
 from torquewatch.remedy.actions import owners_release
 from torquewatch.remedy.cases import case_of
-from torquewatch.text import clip, listed, local_time, printable, span
+from torquewatch.system.text import clip, listed, local_time, printable, span
 
 _STATES = {
     "Q": "queued", "R": "running", "H": "held", "W": "waiting", "E": "exiting",
@@ -27,9 +27,9 @@ Reason = tuple[str, str]  # what it waits for, and what its owner can do
 
 
 def explain(assessment: Assessment, job: Job, history: Sequence[Event]) -> dict[str, Any]:
-    scene = assessment.scene
+    view = assessment.view
     decisions = [d for d in assessment.decisions if d.finding.subject == job.id]
-    reasons = list(_reasons(scene, job, stuck=bool(decisions)))
+    reasons = list(_reasons(view, job, stuck=bool(decisions)))
     advice = [owner_advice(decision) for decision in decisions]
     told = [event for event in history if event.kind in _WORTH_TELLING and event.subject == job.id]
     told = [event for event in told if event.at >= (job.ctime or 0)]
@@ -39,7 +39,7 @@ def explain(assessment: Assessment, job: Job, history: Sequence[Event]) -> dict[
         "state": _STATES.get(job.state, job.state),
         "user": job.owner,
         "queue": job.queue,
-        "request": requests.request(scene, job),
+        "request": requests.request(view, job),
         "comment": clip(job.comment),
         "waits_for": [text for text, _ in reasons],
         "findings": [decision_as_json(decision) for decision in decisions],
@@ -83,8 +83,8 @@ def _plain(value: object) -> str:
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
-def _reasons(scene: Scene, job: Job, stuck: bool) -> Iterator[Reason]:
-    if is_parent(job.id) and (members := scene.snapshot.member_states.get(short_id(job.id))):
+def _reasons(view: ClusterView, job: Job, stuck: bool) -> Iterator[Reason]:
+    if is_parent(job.id) and (members := view.snapshot.member_states.get(short_id(job.id))):
         counts = ", ".join(
             f"{n:,} {_STATES.get(state, state)}" for state, n in members.most_common()
         )
@@ -94,7 +94,7 @@ def _reasons(scene: Scene, job: Job, stuck: bool) -> Iterator[Reason]:
         if members["R"] or not (members["Q"] or job.depend):
             return
     if job.state in "RES":
-        started = f", started {span(scene.now - job.start_time)} ago" if job.start_time else ""
+        started = f", started {span(view.now - job.start_time)} ago" if job.start_time else ""
         yield f"it is {_STATES[job.state]} on {listed(job.nodes)}{started}", ""
     elif job.state == "C":
         ending = (
@@ -102,17 +102,17 @@ def _reasons(scene: Scene, job: Job, stuck: bool) -> Iterator[Reason]:
         )
         yield f"it {ending}", ""
     else:
-        reasons = [*_held_in_torque(scene, job), *_held_by_scheduler(scene, job)]
-        yield from reasons or (() if stuck else _in_line(scene, job))
+        reasons = [*_held_in_torque(view, job), *_held_by_scheduler(view, job)]
+        yield from reasons or (() if stuck else _in_line(view, job))
 
 
-def _held_in_torque(scene: Scene, job: Job) -> Iterator[Reason]:
-    case = case_of(scene.memory, job)
+def _held_in_torque(view: ClusterView, job: Job) -> Iterator[Reason]:
+    case = case_of(view.memory, job)
     own = case.hold.kind if case and case.hold else ""
     if own:
         yield "a hold that torquewatch set", ""
     if "u" in job.holds and own != "u":
-        command = shlex.join(owners_release(scene, job))
+        command = shlex.join(owners_release(view, job))
         yield "a user hold, which its owner or an operator set", f"Release it: {command}"
     if "o" in job.holds and own != "o":
         yield "an operator's hold", "Ask an administrator: only an operator can lift that hold."
@@ -120,7 +120,7 @@ def _held_in_torque(scene: Scene, job: Job) -> Iterator[Reason]:
     if "s" in job.holds and not after:
         yield "a system hold, which a manager set", "Ask an administrator."
     for dependency in after[:5] if "s" in job.holds else ():
-        other = scene.snapshot.find(dependency.target)
+        other = view.snapshot.find(dependency.target)
         state = f", which is {_STATES.get(other.state, other.state)}" if other else ""
         yield f"a dependency ({dependency.kind}) on job {dependency.target}{state}", ""
     if job.state == "H" and not set(job.holds) & set("uos"):
@@ -136,20 +136,20 @@ def _held_in_torque(scene: Scene, job: Job) -> Iterator[Reason]:
             )
         else:
             yield f"its start time, {when}", "Change it with qalter -a."
-    queue = scene.snapshot.queues.get(job.queue)
+    queue = view.snapshot.queues.get(job.queue)
     if queue and queue.routing:
         yield f"routing from queue {queue.name} to {listed(queue.destinations)}", ""
     elif queue and not queue.started:
         yield f"queue {queue.name}, which an administrator has stopped", ""
 
 
-def _held_by_scheduler(scene: Scene, job: Job) -> Iterator[Reason]:
-    scheduled = scene.snapshot.scheduled(job)
+def _held_by_scheduler(view: ClusterView, job: Job) -> Iterator[Reason]:
+    scheduled = view.snapshot.scheduled(job)
     if scheduled is None or scheduled.section != "blocked" or job.state != "Q":
         return
-    if scheduled.scheduler_holds and holds.hold_cause(scene, job) != "none":
+    if scheduled.scheduler_holds and holds.hold_cause(view, job) != "none":
         kinds = " and ".join(sorted(scheduled.scheduler_holds))
-        yield f"the scheduler's {kinds} hold: {holds.hold_reason(scene, job)}", ""
+        yield f"the scheduler's {kinds} hold: {holds.hold_reason(view, job)}", ""
     elif scheduled.holds:
         yield (
             f"a {'+'.join(sorted(scheduled.holds))} hold that a person set in the scheduler",
@@ -160,19 +160,19 @@ def _held_by_scheduler(scene: Scene, job: Job) -> Iterator[Reason]:
         yield f"a scheduling policy: {why}", "It becomes eligible as your other jobs finish."
 
 
-def _in_line(scene: Scene, job: Job) -> Iterator[Reason]:
-    snapshot = scene.snapshot
+def _in_line(view: ClusterView, job: Job) -> Iterator[Reason]:
+    snapshot = view.snapshot
     if "nodes" in snapshot.unknown:
         yield "the scheduler to start it", ""
-    elif (fit := requests.judge(scene, job)).verdict == "not-now":
+    elif (fit := requests.judge(view, job)).verdict == "not-now":
         yield (
             f"nodes: it cannot start, {fit.reason}",
             "Wait, or ask for other nodes with qalter -l.",
         )
     else:
         free = sum(node.free_cores for node in snapshot.nodes.values())
-        room = f"it asks for {requests.cores(scene, job):,} cores and {free:,} are free"
-        what = "its turn" if scene.capacity.fits_free_cores(job.resources) else "free resources"
+        room = f"it asks for {requests.cores(view, job):,} cores and {free:,} are free"
+        what = "its turn" if view.capacity.fits_free_cores(job.resources) else "free resources"
         yield f"{what}: {room}", "Wait. A smaller or shorter request may start sooner."
     if (own := snapshot.scheduled(job)) and own.section == "eligible":
         eligible = [j for j in snapshot.schedule.jobs.values() if j.section == "eligible"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torquewatch.cluster.ids import id_order
 from torquewatch.diagnosis.matching import CLUSTER
-from torquewatch.remedy.planner import Decision
+from torquewatch.plan.planner import Decision
 
 _EXPLAINED_BY_A_STALL = "unknown-to-scheduler"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torquewatch.journal.store import Event
-from torquewatch.text import local_time, printable
+from torquewatch.system.text import local_time, printable
 
 _STATE_FIELDS = ("state", "substate", "holds", "exec_host", "start_count", "neednodes", "comment")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from torquewatch.assessment import Assessment
 from torquewatch.outputs.grouping import Group, core_hours, group
 from torquewatch.outputs.summary import one_line
-from torquewatch.remedy.planner import Decision
-from torquewatch.text import counted, iso_time, listed, local_time, printable
+from torquewatch.plan.assess import Assessment
+from torquewatch.plan.planner import Decision
+from torquewatch.system.text import counted, iso_time, listed, local_time, printable
 
 SHOWN_IN_A_GROUP = 10
 SHOWN_GROUPS = 25

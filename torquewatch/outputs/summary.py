@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from torquewatch.assessment import Assessment
-from torquewatch.text import clip, counted
+from torquewatch.plan.assess import Assessment
+from torquewatch.system.text import clip, counted
 
 _MOST_LISTED = 20
 

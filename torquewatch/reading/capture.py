@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.process import Result, Runner
 from torquewatch.reading.saved import file_name
-from torquewatch.text import iso_time
+from torquewatch.system.process import Result, Runner
+from torquewatch.system.text import iso_time
 from torquewatch.torque.xml import jobs_as_xml, without_environments
 
 _NOT_SAVED = ("--version", "-s", "-t")  # these only steer the poll

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
-from torquewatch.errors import CutOffError, ReadError
+from torquewatch.system.errors import CutOffError, ReadError
 
 T = TypeVar("T")
 

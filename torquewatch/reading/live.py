@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from torquewatch.clock import Clock
 from torquewatch.cluster.acts import Acts
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import DEPENDENCY_HOLD, SIGNATURE, Job
@@ -13,13 +12,14 @@ from torquewatch.cluster.node import marking_may_be_off
 from torquewatch.cluster.schedule import Policy, Schedule
 from torquewatch.cluster.server import Rights, Server
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
-from torquewatch.config import Config
-from torquewatch.errors import ReadError
 from torquewatch.reading import arrays, rights
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.gaps import Gaps, read_twice_if_cut_off
 from torquewatch.reading.sampling import Sampler
 from torquewatch.scheduler.connect import Scheduler
+from torquewatch.settings.config import Config
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import ReadError
 from torquewatch.torque.act_log import ActLog
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.server_log import ServerLog

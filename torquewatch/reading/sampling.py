@@ -7,10 +7,10 @@ from itertools import chain
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.errors import ReadError
 from torquewatch.reading import arrays
 from torquewatch.reading.cache import JobCache, ReadLimits
 from torquewatch.reading.gaps import read_twice_if_cut_off
+from torquewatch.system.errors import ReadError
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.survey import Survey
 

@@ -14,11 +14,11 @@ from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
 from torquewatch.cluster.server import Queue, Rights, Server
 from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.errors import ConfigError, ReadError
 from torquewatch.reading import rights
 from torquewatch.reading.gaps import Gaps
 from torquewatch.scheduler import maui, moab, showq
-from torquewatch.text import clip, listed
+from torquewatch.system.errors import ConfigError, ReadError
+from torquewatch.system.text import clip, listed
 from torquewatch.torque import fulltext, index, server_log, xml
 
 T = TypeVar("T")

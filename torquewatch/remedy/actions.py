@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
-from torquewatch.config import Word
 from torquewatch.diagnosis.arrays import lift_command
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.diagnosis.sightings import stuck_since
-from torquewatch.journal.memory import Case, OwnHold
+from torquewatch.diagnosis.open_findings import stuck_since
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Case, OwnHold
+from torquewatch.plan.budget import one_users_share
 from torquewatch.remedy import comments, guards
-from torquewatch.remedy.budget import one_users_share
 from torquewatch.remedy.comments import comment_text
 from torquewatch.remedy.situation import Objection, Situation
 from torquewatch.remedy.spread import Spread
 from torquewatch.remedy.steps import STEPS
-from torquewatch.text import span
+from torquewatch.settings.config import Word
+from torquewatch.system.text import span
 
 # No rule names these two. They follow from what torquewatch itself has done.
 LIFT, CORRECT = "lift", "correct-comment"
@@ -55,7 +55,7 @@ ACTIONS: dict[str, Action] = {
 def begin(name: str, situation: Situation, spread: Spread) -> Case:
     """The job's case as this action starts. A site-wide fault uses no attempt up."""
     action, case, finding = ACTIONS[name], situation.case, situation.finding
-    file, now = finding.rule.file, situation.scene.steady
+    file, now = finding.rule.file, situation.view.steady
     steps, cause, outlook = action.steps, finding.cause_for_comment, ""
     counted = action.is_attempt and not escalating(case)
     lift_at, earlier = now, case.stuck_since if case.rule == finding.rule.name else 0
@@ -66,7 +66,7 @@ def begin(name: str, situation: Situation, spread: Spread) -> Case:
         lift_at, outlook = now + delay, f"{comments.HELD}{span(delay)} before it is tried again"
     elif name == "hand-over":
         command = " ".join(
-            [*owners_release(situation.scene, situation.job)[:-1], short_id(case.job)]
+            [*owners_release(situation.view, situation.job)[:-1], short_id(case.job)]
         )
         outlook = f"{comments.HANDED_OVER}mend that and run {command} or delete the job"
     elif name == "requeue" and guards.leaves_processes(situation):
@@ -116,9 +116,9 @@ def escalating(case: Case) -> bool:
     return case.action in case.without_effect
 
 
-def owners_release(scene: Scene, job: Job) -> list[str]:
+def owners_release(view: ClusterView, job: Job) -> list[str]:
     """What an owner types to lift a user hold."""
-    command = lift_command(scene, job, "u")
+    command = lift_command(view, job, "u")
     return ["qrls", job.id] if command[0] == "qrls" else command
 
 
@@ -135,17 +135,17 @@ def required_words(case: Case) -> list[Word]:
 
 def preview(situation: Situation, case: Case) -> list[list[str]]:
     """The commands that the case's steps would run, as far as can be told beforehand."""
-    scene, job, commands = situation.scene, situation.job, []
+    view, job, commands = situation.view, situation.job, []
     for name in case.todo:
         step = STEPS[name]
         if step.optional and step.word not in situation.config.allow:
             continue
-        if command := step.command(scene, job, case):
+        if command := step.command(view, job, case):
             commands.append(command)
         if name == "requeue":
             job = replace(job, state="Q")
         elif step.word == "hold":
             case = replace(case, hold=OwnHold("", "", None))
         elif name == "lift":
-            job = replace(job, state="W" if (job.execution_time or 0) > scene.now else "Q")
+            job = replace(job, state="W" if (job.execution_time or 0) > view.now else "Q")
     return commands

@@ -3,7 +3,7 @@
 import re
 
 from torquewatch.cluster.job import SIGNATURE, Job
-from torquewatch.journal.memory import Case
+from torquewatch.journal.state import Case
 
 HELD, HANDED_OVER, LEFT = "Held for ", "Handed over to you: ", "Still on hold: "
 MOST_TRIES = 3

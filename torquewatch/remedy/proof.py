@@ -3,10 +3,10 @@
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.jobs import silent_nodes
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.diagnosis.sightings import stuck_since
+from torquewatch.diagnosis.open_findings import stuck_since
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.remedy.situation import Objection, Situation, tell, wait
-from torquewatch.text import listed, span
+from torquewatch.system.text import listed, span
 
 TOGETHER_WITHIN = 900
 MANY_NODES = 3
@@ -16,17 +16,17 @@ REPORTED_WITHIN = 120  # pbs_mom reports every 45 s by default
 _LATE_REPORT = 15
 
 
-def lost_together(scene: Scene, node: str) -> int:
+def lost_together(view: ClusterView, node: str) -> int:
     """How many hosts fell silent with this node, if that is many; otherwise 0.
 
     It is counted around the node's own silence, so it lasts as long as the outage does.
     """
-    nodes, own = scene.snapshot.nodes, scene.silences[node]
-    moments = {name: at for name, at in scene.silences.items() if not _sleeps(nodes[name])}
+    nodes, own = view.snapshot.nodes, view.silences[node]
+    moments = {name: at for name, at in view.silences.items() if not _sleeps(nodes[name])}
     together = {
         nodes[name].host
         for name, at in moments.items()
-        if abs(at - own) <= TOGETHER_WITHIN and f"off {name}" not in scene.memory.marks
+        if abs(at - own) <= TOGETHER_WITHIN and f"off {name}" not in view.memory.marks
     }
     in_service = {
         other.host
@@ -46,15 +46,15 @@ def lacks_proof(situation: Situation, doubt: str = "") -> Objection | None:
 
     `doubt` is a reason, other than its nodes, why the action needs a person's word.
     """
-    scene, job = situation.scene, situation.job
-    silent = silent_nodes(scene, job)
+    view, job = situation.view, situation.job
+    silent = silent_nodes(view, job)
     if not silent:
         return tell("its nodes still report, so nothing can prove that it has stopped running")
-    if objection := _may_be_alive(scene, job, silent):
+    if objection := _may_be_alive(view, job, silent):
         return objection
     if situation.vouched:
         return None
-    hosts = listed(list(dict.fromkeys(scene.snapshot.nodes[name].host for name in silent)))
+    hosts = listed(list(dict.fromkeys(view.snapshot.nodes[name].host for name in silent)))
     question = f"Have you made sure that {hosts} is powered off"
     question += f", and that {job.id} should be taken off it although {doubt}?" if doubt else "?"
     objection = _lacks_the_sites_proof(situation, silent, question)
@@ -66,61 +66,63 @@ def lacks_proof(situation: Situation, doubt: str = "") -> Objection | None:
     return objection
 
 
-def _may_be_alive(scene: Scene, job: Job, silent: tuple[str, ...]) -> Objection | None:
-    nodes = scene.snapshot.nodes
+def _may_be_alive(view: ClusterView, job: Job, silent: tuple[str, ...]) -> Objection | None:
+    nodes = view.snapshot.nodes
     for node in map(nodes.__getitem__, silent):
-        age = None if node.rectime is None else scene.now - node.rectime
-        if age is not None and 0 <= age < scene.snapshot.server.node_check_rate:
+        age = None if node.rectime is None else view.now - node.rectime
+        if age is not None and 0 <= age < view.snapshot.server.node_check_rate:
             return wait(f"{node.name} reported {span(age)} ago")
-        if any(board.name not in scene.snapshot.silent_nodes for board in _boards(scene, node)):
+        if any(board.name not in view.snapshot.silent_nodes for board in _boards(view, node)):
             return wait(f"other boards of {node.host} still report, so that host is on")
     # A node is not called down until long after it was cut off, so the others must show life.
     for name in (name for name in job.nodes if name not in silent):
-        rhythm = scene.memory.marks.get(f"rhythm {name}", 0)
+        rhythm = view.memory.marks.get(f"rhythm {name}", 0)
         lately = max(REPORTED_WITHIN, rhythm + _LATE_REPORT)
-        if name not in nodes or abs(scene.now - (nodes[name].rectime or 0)) > lately:
+        if name not in nodes or abs(view.now - (nodes[name].rectime or 0)) > lately:
             return wait(f"its node {name} is neither silent nor has reported lately")
     return None
 
 
-def _boards(scene: Scene, node: Node) -> list[Node]:
+def _boards(view: ClusterView, node: Node) -> list[Node]:
     """Every node of its host."""
     if not node.board_of:
         return [node]
-    return [other for other in scene.snapshot.nodes.values() if other.board_of == node.board_of]
+    return [other for other in view.snapshot.nodes.values() if other.board_of == node.board_of]
 
 
 def _lacks_the_sites_proof(
     situation: Situation, silent: tuple[str, ...], question: str
 ) -> Objection | None:
-    scene, config, names = situation.scene, situation.config, listed(silent)
-    if count := max(lost_together(scene, name) for name in silent):
+    view, config, names = situation.view, situation.config, listed(silent)
+    if count := max(lost_together(view, name) for name in silent):
         return tell(
             f"{count} nodes fell silent together, so the network is the likelier fault", question
         )
     if config.confirm_off:
-        return _against_confirming(scene, silent, question)
+        return _against_confirming(view, silent, question)
     if config.trust_down_after is None:
         return tell(
             f"{names} may only be cut off, and neither confirm_off nor trust_down_after is set",
             question,
         )
-    latest = max(scene.memory.steady(scene.silences[name]) for name in silent)
-    left = config.trust_down_after - (scene.steady - max(latest, scene.horizon(("jobs", "nodes"))))
+    latest = max(view.memory.steady(view.silences[name]) for name in silent)
+    left = config.trust_down_after - (view.steady - max(latest, view.horizon(("jobs", "nodes"))))
     if left > 0:
         reason = f"{names} counts as off in {span(left)} (trust_down_after)"
         return Objection("wait", reason, question, takes=config.trust_down_after)
     return None
 
 
-def _against_confirming(scene: Scene, silent: tuple[str, ...], question: str) -> Objection | None:
+def _against_confirming(
+    view: ClusterView, silent: tuple[str, ...], question: str
+) -> Objection | None:
     for name in silent:
-        if any(board.drained for board in _boards(scene, scene.snapshot.nodes[name])):
+        if any(board.drained for board in _boards(view, view.snapshot.nodes[name])):
             return tell(
                 f"{name} was drained, and confirm_off might switch it off under someone's hands",
                 question,
             )
-        if scene.steady - scene.memory.marks.get(f"not-off {name}", 0) < ASK_AGAIN_AFTER:
+        if view.steady - view.memory.marks.get(f"not-off {name}", 0) < ASK_AGAIN_AFTER:
             return tell(
                 f"confirm_off could not confirm that {name} is off; it may only be cut off",
                 question,

@@ -14,17 +14,18 @@ from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.matching import Finding, diagnose
 from torquewatch.diagnosis.observe import observe_clock, observe_holds, observe_silence
 from torquewatch.diagnosis.rules import Rule
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.errors import JournalError
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.store import Event
-from torquewatch.permissions import unsafe_confirm_off
-from torquewatch.process import Result
-from torquewatch.remedy import cases, controls
+from torquewatch.plan import controls
+from torquewatch.plan.planner import Decision, Planner
+from torquewatch.remedy import cases
 from torquewatch.remedy.actions import ACTIONS, LIFT
 from torquewatch.remedy.ladder import Ladder
-from torquewatch.remedy.planner import Decision, Planner
 from torquewatch.remedy.spread import Spread
-from torquewatch.text import clip
+from torquewatch.settings.permissions import unsafe_confirm_off
+from torquewatch.system.errors import JournalError
+from torquewatch.system.process import Result
+from torquewatch.system.text import clip
 
 
 class Repairer:
@@ -43,9 +44,9 @@ class Repairer:
         return self._failed_looks >= 3
 
     def resume_unfinished(self, snapshot: Snapshot) -> None:
-        scene = Scene(snapshot, self._memory)
-        in_force = controls.in_force(self._memory, scene.steady)
-        findings = cases.with_open_cases(scene, self._rules, [])
+        view = ClusterView(snapshot, self._memory)
+        in_force = controls.in_force(self._memory, view.steady)
+        findings = cases.with_open_cases(view, self._rules, [])
         for case in [case for case in self._memory.cases.values() if case.phase == "acting"]:
             own = [finding for finding in findings if finding.subject == case.job]
             hands_off = any(
@@ -82,7 +83,7 @@ class Repairer:
             self._ladder.record(
                 [self._event("decided", finding, f"{fresh.case.action}: {finding.summary}", detail)]
             )
-            self._ladder.climb(finding.scene, fresh.case)
+            self._ladder.climb(finding.view, fresh.case)
             if seen := self._memory.sightings.get(finding.key):
                 self._memory.sightings[finding.key] = replace(seen, skips=0)
             case = self._memory.cases.get(finding.subject)
@@ -101,26 +102,26 @@ class Repairer:
         if job is None or not _same_run(before, job):
             return self._skip(finding, snapshot.unknown.get("jobs", "the job has changed or left"))
         self._ladder.journal.refresh_controls(self._memory)
-        scene = Scene(snapshot, self._memory)
+        view = ClusterView(snapshot, self._memory)
         if "nodes" not in snapshot.unknown:
-            observe_silence(scene)
+            observe_silence(view)
         if "scheduler" not in snapshot.unknown and short_id(job.id) in self._memory.trails:
-            observe_holds(scene, short_id(job.id))
+            observe_holds(view, short_id(job.id))
         if (case := cases.case_of(self._memory, job)) and case.hold and case.phase != "acting":
-            self._ladder.record(cases.review_hold(scene, case, job))
+            self._ladder.record(cases.review_hold(view, case, job))
         found = cases.with_open_cases(
-            scene, self._rules, diagnose(self._rules, scene, only=job), only=job
+            view, self._rules, diagnose(self._rules, view, only=job), only=job
         )
         current = next((other for other in found if other.key == finding.key), None)
         if current is None:
             return self._skip(
                 finding, "the rule no longer matches, or what it needs could not be read"
             )
-        fresh = Planner(scene, self._ladder.config, self._spread).decide(current, vouched)
+        fresh = Planner(view, self._ladder.config, self._spread).decide(current, vouched)
         if not fresh.will_act or fresh.case is None:
             return self._skip(finding, fresh.reason)
         if ACTIONS[action].needs_proof:
-            if _last_reports(scene, job) != _last_reports(finding.scene, before):
+            if _last_reports(view, job) != _last_reports(finding.view, before):
                 return self._skip(finding, "its silent nodes have changed or reported meanwhile")
         elif vouched and job.mtime != before.mtime:
             return self._skip(finding, "the job has changed since it was vouched for")
@@ -139,7 +140,7 @@ class Repairer:
                 needs.add("scheduler")
         removes_from_array = "[" in job.id and action in ("delete", "purge")
         snapshot = cluster.look(
-            finding.scene.snapshot, job.id, {"listing"} if removes_from_array else needs
+            finding.view.snapshot, job.id, {"listing"} if removes_from_array else needs
         )
         if removes_from_array and not snapshot.unreadable:
             return cluster.with_dependants(snapshot)
@@ -151,8 +152,8 @@ class Repairer:
             return decision
         assert finding.job
         by_host = defaultdict(list)
-        for name in silent_nodes(finding.scene, finding.job):
-            by_host[finding.scene.snapshot.nodes[name].host].append(name)
+        for name in silent_nodes(finding.view, finding.job):
+            by_host[finding.view.snapshot.nodes[name].host].append(name)
         if not all(self._confirm_off(finding, host, nodes) for host, nodes in by_host.items()):
             return None
         # That took time, in which the job or its nodes may have changed.
@@ -191,9 +192,9 @@ class Repairer:
         return Event(now, kind, finding.rule.name, finding.subject, text, dict(detail))
 
 
-def _last_reports(scene: Scene, job: Job) -> dict[str, int | None]:
+def _last_reports(view: ClusterView, job: Job) -> dict[str, int | None]:
     """A proof is for these nodes in this silence."""
-    return {name: scene.snapshot.nodes[name].rectime for name in silent_nodes(scene, job)}
+    return {name: view.snapshot.nodes[name].rectime for name in silent_nodes(view, job)}
 
 
 def _same_run(before: Job, now: Job) -> bool:

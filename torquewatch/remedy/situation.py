@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torquewatch.cluster.job import Job
-from torquewatch.config import Config
 from torquewatch.diagnosis.matching import Finding
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import Case
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Case
+from torquewatch.settings.config import Config
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Situation:
     vouched: bool = False  # a person has answered the objection's question with yes
 
     @property
-    def scene(self) -> Scene:
-        return self.finding.scene
+    def view(self) -> ClusterView:
+        return self.finding.view
 
 
 @dataclass(frozen=True)

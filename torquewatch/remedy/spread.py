@@ -6,8 +6,8 @@ from math import ceil
 
 from torquewatch.diagnosis.matching import Finding
 from torquewatch.diagnosis.rules import Rule
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.journal.memory import Case
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Case
 from torquewatch.journal.store import BUDGET_PERIOD
 from torquewatch.remedy.cases import case_of
 
@@ -16,20 +16,20 @@ LONGEST_FLOOD_HOLD = 6 * 3600
 
 
 class Spread:
-    def __init__(self, scene: Scene, findings: Iterable[Finding]) -> None:
+    def __init__(self, view: ClusterView, findings: Iterable[Finding]) -> None:
         self._jobs: dict[str, Counter[str]] = defaultdict(Counter)  # by rule and owner
-        self._scene = scene
+        self._view = view
         for finding in findings:
             if finding.job and finding.rule.file.repair:
-                case = case_of(scene.memory, finding.job)
+                case = case_of(view.memory, finding.job)
                 if not (case and case.hold and case.phase != "held"):
                     self._jobs[finding.rule.name][finding.job.owner] += 1
 
     def is_site_wide(self, rule: Rule, case: Case) -> bool:
         """New failures can prolong a site-wide fault, but not one job's free retries."""
-        scene = self._scene
-        began = case.stuck_since if case.rule == rule.name and case.stuck_since else scene.steady
-        return rule.name in scene.site_wide and scene.steady - began < rule.file.site_wide_for
+        view = self._view
+        began = case.stuck_since if case.rule == rule.name and case.stuck_since else view.steady
+        return rule.name in view.site_wide and view.steady - began < rule.file.site_wide_for
 
     def shortest_hold(self, rule: str, owner: str, holds_an_hour: int) -> float:
         """Lifted before the budget has gone round, a flood's jobs would fail and reserve again."""

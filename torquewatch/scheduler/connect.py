@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
-from torquewatch.process import Commands
 from torquewatch.scheduler.maui import Maui
 from torquewatch.scheduler.moab import Moab
 from torquewatch.scheduler.showq import parse_policy
+from torquewatch.system.process import Commands
 
 
 def recognise(commands: Commands) -> SchedulerKind:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from torquewatch.cluster.ids import is_job_id
 from torquewatch.cluster.schedule import Schedule, ScheduledJob
 from torquewatch.cluster.units import parse_int
-from torquewatch.errors import CutOffError, ReadError
-from torquewatch.process import Commands
 from torquewatch.scheduler.showq import HOLD_OF_STATE, parse_showq, why_incomplete
-from torquewatch.text import clip
+from torquewatch.system.errors import CutOffError, ReadError
+from torquewatch.system.process import Commands
+from torquewatch.system.text import clip
 from torquewatch.torque.fulltext import parse_server
 
 CHECKJOBS_PER_POLL = 40

@@ -5,11 +5,11 @@ import re
 from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.schedule import Message, Policy, Schedule, ScheduledJob, hold_message
 from torquewatch.cluster.units import parse_int
-from torquewatch.errors import ReadError
-from torquewatch.markup import Element, parse_documents
-from torquewatch.process import Commands
 from torquewatch.scheduler.showq import HOLD_OF_STATE, says_paused
-from torquewatch.text import clip
+from torquewatch.system.errors import ReadError
+from torquewatch.system.markup import Element, parse_documents
+from torquewatch.system.process import Commands
+from torquewatch.system.text import clip
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
 _TABLE_SIZES = (4096, 51200)  # the defaults of MAXJOB in different releases

@@ -4,8 +4,8 @@ import re
 
 from torquewatch.cluster.schedule import Policy, ScheduledJob, SchedulerKind
 from torquewatch.cluster.units import parse_clock, parse_int
-from torquewatch.errors import CutOffError
-from torquewatch.text import counted
+from torquewatch.system.errors import CutOffError
+from torquewatch.system.text import counted
 
 _SECTIONS = {"idle": "eligible"}
 _LINE = re.compile(

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from torquewatch.clock import Clock
-from torquewatch.process import Result
 from torquewatch.simulator import alter, delete, holds, listings, qmgr, running, submit
 from torquewatch.simulator import scheduler_commands as scheduling
 from torquewatch.simulator.records import SimNode
 from torquewatch.simulator.reply import Hang, Refusal
 from torquewatch.simulator.scheduler import SimScheduler
 from torquewatch.simulator.server import SimServer
+from torquewatch.system.clock import Clock
+from torquewatch.system.process import Result
 
 CONFIRM_OFF = "/simulated/confirm-off"
 _TICK = 10

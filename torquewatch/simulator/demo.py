@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 
-from torquewatch.config import WORDS, Config, Metrics
-from torquewatch.daemon import Daemon
+from torquewatch.daemon.loop import Daemon
 from torquewatch.diagnosis.rules import load_rules
-from torquewatch.errors import ConfigError
+from torquewatch.settings.config import WORDS, Config, Metrics
 from torquewatch.simulator.cluster import CONFIRM_OFF, SimulatedCluster
 from torquewatch.site import Site
-from torquewatch.text import clip, printable
+from torquewatch.system.errors import ConfigError
+from torquewatch.system.text import clip, printable
 from torquewatch.watchdog import Poll
 
 FAILURES = ("stage-in-failed", "orphaned-array", "job-on-dead-node", "rm-failure", "walltime-race")

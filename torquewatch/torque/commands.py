@@ -8,8 +8,8 @@ from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.server import Queue, Server
-from torquewatch.errors import CutOffError, ReadError, TooLargeError
-from torquewatch.process import Commands
+from torquewatch.system.errors import CutOffError, ReadError, TooLargeError
+from torquewatch.system.process import Commands
 from torquewatch.torque import fulltext, index, xml
 from torquewatch.torque.survey import Survey, parse_survey
 

@@ -7,8 +7,8 @@ from torquewatch.cluster.ids import ID_PATTERN
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.server import Queue, Server
-from torquewatch.errors import CutOffError, ReadError
-from torquewatch.text import clip
+from torquewatch.system.errors import CutOffError, ReadError
+from torquewatch.system.text import clip
 from torquewatch.torque.records import (
     JOB_ATTRIBUTES,
     make_job,

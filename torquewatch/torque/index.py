@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from torquewatch.cluster.ids import ID_PATTERN
-from torquewatch.errors import CutOffError
+from torquewatch.system.errors import CutOffError
 
 _NOT_AN_ID = re.compile(rf"^(?!(?:{ID_PATTERN})?$)", re.MULTILINE)
 _RARE_STATES = "WET"  # qselect cannot select suspended jobs, so they are listed as Q

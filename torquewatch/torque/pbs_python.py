@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from torquewatch.clock import Clock
 from torquewatch.cluster.job import Job
-from torquewatch.errors import CutOffError
-from torquewatch.markup import as_xml_text
-from torquewatch.process import Commands
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import CutOffError
+from torquewatch.system.markup import as_xml_text
+from torquewatch.system.process import Commands
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.records import JOB_ATTRIBUTES, make_job
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import compress, product
 
 from torquewatch.cluster.job import Resources
-from torquewatch.errors import ConfigError
-from torquewatch.text import clip
+from torquewatch.system.errors import ConfigError
+from torquewatch.system.text import clip
 
 Options = list[tuple[str, str]]
 

@@ -11,8 +11,8 @@ from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.server import Limits, Queue, Server
 from torquewatch.cluster.units import parse_clock, parse_int, parse_size
-from torquewatch.errors import ReadError
-from torquewatch.text import clip
+from torquewatch.system.errors import ReadError
+from torquewatch.system.text import clip
 
 Attributes = Mapping[str, str]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torquewatch.cluster.ids import parent_of, short_id
 from torquewatch.cluster.job import Job
-from torquewatch.text import clip
+from torquewatch.system.text import clip
 
 _MOST_DAYS = 7
 _MOST_BYTES = 64 * 2**20

@@ -7,8 +7,8 @@ from lxml import etree
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
-from torquewatch.errors import ReadError
-from torquewatch.markup import Element, as_xml_text, parse_documents
+from torquewatch.system.errors import ReadError
+from torquewatch.system.markup import Element, as_xml_text, parse_documents
 from torquewatch.torque.records import make_job, make_node
 
 _ENVIRONMENT = re.compile(r"<(Variable_List|submit_args)>[^<]*</\1>")

@@ -3,24 +3,24 @@
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import DEPENDENCY_HOLD, Dependency, Job
 from torquewatch.diagnosis.facts.registry import fact, field
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 field("job", "depend", "text", "Its dependencies, as qsub -W depend takes them.")
 
 
 @fact("job", "list")
-def dependants(scene: Scene, job: Job) -> tuple[str, ...]:
+def dependants(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The jobs that wait for it, or for its array."""
-    return tuple(scene.dependants(job))
+    return tuple(view.dependants(job))
 
 
 @fact("job", "text")
-def dependency_fault(scene: Scene, job: Job) -> str:
+def dependency_fault(view: ClusterView, job: Job) -> str:
     """Why a dependency that holds it can never be met; empty if none is known to be so."""
     if not job.holds:
         return ""
     short = short_id(job.id)
-    logged = scene.snapshot.log_notes.get(short)
+    logged = view.snapshot.log_notes.get(short)
     because = f' (the server\'s log says "{logged}")' if logged else ""
     # Old servers answer a dependency that they reject by dropping it and setting a user hold.
     if job.holds == "u" and job.substate == DEPENDENCY_HOLD and not job.depend:
@@ -29,28 +29,28 @@ def dependency_fault(scene: Scene, job: Job) -> str:
         return ""
     if is_parent(job.id):
         # A parent keeps its hold and dependency after its members have been released.
-        states = scene.snapshot.member_states.get(short)
+        states = view.snapshot.member_states.get(short)
         if states is None or not states["H"] or states["Q"] or states["R"] or states["W"]:
             return ""
-    if short in scene.in_dependency_cycle:
+    if short in view.in_dependency_cycle:
         return "it is part of a cycle of jobs that wait for each other"
     own_server = [*job.id.split("."), ""][1]
     for dependency in job.dependencies:
         local = not own_server or dependency.server in ("", own_server)
-        if local and dependency.kind.startswith("after") and (fault := _fault(scene, dependency)):
+        if local and dependency.kind.startswith("after") and (fault := _fault(view, dependency)):
             return fault + because
     return ""
 
 
-def _fault(scene: Scene, dependency: Dependency) -> str:
+def _fault(view: ClusterView, dependency: Dependency) -> str:
     kind, target = dependency.kind, dependency.target
     if kind.endswith("array") != is_parent(target):
         right = f"{kind}array" if is_parent(target) else kind.removesuffix("array")
         what = "an array" if is_parent(target) else "no array"
         return f"it waits with {kind} for {target}, which is {what}; that takes {right}"
-    if scene.snapshot.is_gone(target):
+    if view.snapshot.is_gone(target):
         return f"it waits for {target} ({kind}), which no longer exists"
-    other = scene.snapshot.find(target)
+    other = view.snapshot.find(target)
     if other is None or other.state != "C" or is_parent(target):
         return ""
     if other.exit_status is None:

@@ -7,8 +7,8 @@ from torquewatch.cluster.job import Job
 from torquewatch.cluster.schedule import hold_message
 from torquewatch.diagnosis.facts.jobs import overrun
 from torquewatch.diagnosis.facts.registry import fact
-from torquewatch.diagnosis.scene import Scene
-from torquewatch.text import listed
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.system.text import listed
 
 _REFUSAL = re.compile(
     r"Unable to invoke AM request|cannot debit job account|Insufficient (?:funds|balance)"
@@ -18,82 +18,82 @@ _MAUI_REFUSALS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
 
 
 @fact("job", "text", needs="scheduler")
-def scheduler_state(scene: Scene, job: Job) -> str | None:
+def scheduler_state(view: ClusterView, job: Job) -> str | None:
     """Its state in the scheduler, such as `Idle` or `BatchHold`."""
-    scheduled = scene.snapshot.scheduled(job)
+    scheduled = view.snapshot.scheduled(job)
     return scheduled.state if scheduled else None
 
 
 @fact("job", "list", needs="scheduler", values="batch defer")
-def scheduler_holds(scene: Scene, job: Job) -> tuple[str, ...]:
+def scheduler_holds(view: ClusterView, job: Job) -> tuple[str, ...]:
     """Its batch and defer holds, which TORQUE does not show."""
-    scheduled = scene.snapshot.scheduled(job)
+    scheduled = view.snapshot.scheduled(job)
     return tuple(sorted(scheduled.scheduler_holds)) if scheduled and scheduled.holds else ()
 
 
 @fact("job", "text", needs="scheduler", values="rm-failure walltime-race no-resources other none")
-def hold_cause(scene: Scene, job: Job) -> str:
+def hold_cause(view: ClusterView, job: Job) -> str:
     """The newest cause that the scheduler gives. A person's hold has `none`."""
-    scheduled = scene.snapshot.scheduled(job)
+    scheduled = view.snapshot.scheduled(job)
     if scheduled is None:
         return "none"
     unexplained = scheduled.messages or "defer" in scheduled.holds
-    return scheduled.cause(scene.now) or ("other" if unexplained else "none")
+    return scheduled.cause(view.now) or ("other" if unexplained else "none")
 
 
 @fact("job", "text", needs="scheduler")
-def hold_reason(scene: Scene, job: Job) -> str:
+def hold_reason(view: ClusterView, job: Job) -> str:
     """The scheduler's own words for its hold."""
-    scheduled = scene.snapshot.scheduled(job)
+    scheduled = view.snapshot.scheduled(job)
     words = ": ".join(filter(None, (scheduled.hold_reason, scheduled.detail))) if scheduled else ""
-    if scheduled and scheduled.messages and not scheduled.current_messages(scene.now):
+    if scheduled and scheduled.messages and not scheduled.current_messages(view.now):
         return f"{words} (an expired message)"
     return words or "no reason was read"
 
 
 @fact("job", "time", needs="scheduler")
-def hold_message_at(scene: Scene, job: Job) -> float | None:
+def hold_message_at(view: ClusterView, job: Job) -> float | None:
     """When Moab wrote the unexpired message that gives the hold's cause."""
-    scheduled = scene.snapshot.scheduled(job)
-    message = hold_message(scheduled.current_messages(scene.now)) if scheduled else None
+    scheduled = view.snapshot.scheduled(job)
+    message = hold_message(scheduled.current_messages(view.now)) if scheduled else None
     return (message.created or None) if message else None
 
 
 @fact("job", "flag", needs="scheduler nodes")
-def start_failed(scene: Scene, job: Job) -> bool:
+def start_failed(view: ClusterView, job: Job) -> bool:
     """It was held because starting it failed, even if a later reason has replaced that one."""
-    cause = hold_cause(scene, job)
+    cause = hold_cause(view, job)
     if cause in ("none", "walltime-race"):
         return False
-    if cause == "rm-failure" or scene.trail(job).saw_rm_failure:
+    if cause == "rm-failure" or view.trail(job).saw_rm_failure:
         return True
-    fits = scene.capacity.fit(job.resources).verdict in ("yes", "not-now")
+    fits = view.capacity.fit(job.resources).verdict in ("yes", "not-now")
     return cause == "no-resources" and job.start_count > 0 and fits
 
 
 @fact("job", "list", needs="scheduler")
-def blockers(scene: Scene, job: Job) -> tuple[str, ...]:
+def blockers(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The jobs that Moab's unexpired messages name for overrunning on its nodes."""
-    scheduled = scene.snapshot.scheduled(job)
-    messages = scheduled.current_messages(scene.now) if scheduled else ()
+    scheduled = view.snapshot.scheduled(job)
+    messages = scheduled.current_messages(view.now) if scheduled else ()
     return tuple(dict.fromkeys(m.blocker for m in messages if m.blocker))
 
 
 @fact("job", "text", needs="scheduler")
-def blocked_by(scene: Scene, job: Job) -> str:
+def blocked_by(view: ClusterView, job: Job) -> str:
     """Its `blockers` in words, such as `job 90`; `another job` where Moab names none."""
-    named = blockers(scene, job)
+    named = blockers(view, job)
     return f"job {listed(named)}" if named else "another job"
 
 
 @fact("job", "list", needs="scheduler")
-def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
+def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
     """Those of its `blockers` that are not known to have completed or left. Where Moab names
     none, every job that may be over its walltime."""
-    snapshot, named = scene.snapshot, blockers(scene, job)
-    if not named and hold_cause(scene, job) == "walltime-race":
+    snapshot, named = view.snapshot, blockers(view, job)
+    if not named and hold_cause(view, job) == "walltime-race":
         running = [(i, snapshot.jobs.get(i)) for i, s in snapshot.states.items() if s in "RE"]
-        return tuple(short_id(i) for i, other in running if not other or overrun(scene, other))
+        return tuple(short_id(i) for i, other in running if not other or overrun(view, other))
 
     def is_left(blocker: str) -> bool:
         listed = snapshot.schedule.jobs.items()
@@ -108,22 +108,22 @@ def blockers_left(scene: Scene, job: Job) -> tuple[str, ...]:
 
 
 @fact("job", "text")
-def refusal(scene: Scene, job: Job) -> str:
+def refusal(view: ClusterView, job: Job) -> str:
     """The scheduler's refusal of its account or allocation, unless it is eligible again."""
-    scheduled = scene.snapshot.scheduled(job)
+    scheduled = view.snapshot.scheduled(job)
     if scheduled is None and not job.comment:
         return ""
     if scheduled and scheduled.section != "blocked":
         return ""
     if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _MAUI_REFUSALS:
-        return hold_reason(scene, job)
+        return hold_reason(view, job)
     return job.comment if _REFUSAL.search(job.comment) else ""
 
 
 @fact("job", "text", needs="scheduler")
-def scheduler_mismatch(scene: Scene, job: Job) -> str:
+def scheduler_mismatch(view: ClusterView, job: Job) -> str:
     """How TORQUE and the scheduler disagree about it; empty if they do not."""
-    snapshot = scene.snapshot
+    snapshot = view.snapshot
     scheduled = snapshot.scheduled(job)
     if scheduled is None:
         may_be_unlisted = snapshot.schedule.at_capacity or snapshot.schedule.incomplete

@@ -6,7 +6,7 @@ from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts.registry import fact, field
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 _EXITING_SUBSTATES = range(48, 59)
 
@@ -35,31 +35,31 @@ field(
 
 
 @fact("job", "text")
-def number(scene: Scene, job: Job) -> str:
+def number(view: ClusterView, job: Job) -> str:
     """Its id without server or brackets."""
     return short_id(job.id).partition("[")[0]
 
 
 @fact("job", "duration")
-def unchanged_for(scene: Scene, job: Job) -> float | None:
+def unchanged_for(view: ClusterView, job: Job) -> float | None:
     """The time since its mtime."""
-    return scene.age(job.mtime)
+    return view.age(job.mtime)
 
 
 @fact("job", "duration")
-def eligible_for(scene: Scene, job: Job) -> float | None:
+def eligible_for(view: ClusterView, job: Job) -> float | None:
     """The time since it became eligible to run."""
-    return scene.age(job.etime)
+    return view.age(job.etime)
 
 
 @fact("job", "duration")
-def since_last_start(scene: Scene, job: Job) -> float | None:
+def since_last_start(view: ClusterView, job: Job) -> float | None:
     """The time since it was last started."""
-    return scene.age(job.start_time)
+    return view.age(job.start_time)
 
 
 @fact("job", "duration", attribute="resources_used")
-def overrun(scene: Scene, job: Job) -> float | None:
+def overrun(view: ClusterView, job: Job) -> float | None:
     """How far it is past its walltime, by the server's own count."""
     if job.walltime_used is not None and (limit := job.walltime):
         return max(0, job.walltime_used - limit)
@@ -67,62 +67,62 @@ def overrun(scene: Scene, job: Job) -> float | None:
 
 
 @fact("job", "time", attribute="resources_used")
-def limit_reached_at(scene: Scene, job: Job) -> float | None:
+def limit_reached_at(view: ClusterView, job: Job) -> float | None:
     """When it passed its walltime."""
-    past = overrun(scene, job)
-    return scene.now - past if past else None
+    past = overrun(view, job)
+    return view.now - past if past else None
 
 
 @fact("job", "flag")
-def exiting(scene: Scene, job: Job) -> bool:
+def exiting(view: ClusterView, job: Job) -> bool:
     """It is in state E, or is still shown as running while it is being ended."""
     return job.state == "E" or (job.state == "R" and job.substate in _EXITING_SUBSTATES)
 
 
 @fact("job", "flag")
-def array_parent(scene: Scene, job: Job) -> bool:
+def array_parent(view: ClusterView, job: Job) -> bool:
     """It is an array's parent, such as `12[]`."""
     return is_parent(job.id)
 
 
 @fact("job", "flag")
-def array_member(scene: Scene, job: Job) -> bool:
+def array_member(view: ClusterView, job: Job) -> bool:
     """It is an array's member, such as `12[3]`."""
     return is_member(job.id)
 
 
 @fact("job", "number", needs="listing")
-def members(scene: Scene, job: Job) -> int | None:
+def members(view: ClusterView, job: Job) -> int | None:
     """How many members the array has, in any state."""
     if not is_parent(job.id):
         return None
-    counts = scene.snapshot.member_states.get(short_id(job.id))
+    counts = view.snapshot.member_states.get(short_id(job.id))
     return counts.total() if counts else 0
 
 
 @fact("job", "text")
-def lift_command(scene: Scene, job: Job) -> str:
+def lift_command(view: ClusterView, job: Job) -> str:
     """The command that lifts its TORQUE holds. On an array, qrls can hang pbs_server."""
-    return shlex.join(arrays.lift_command(scene, job, job.holds)) if job.holds else ""
+    return shlex.join(arrays.lift_command(view, job, job.holds)) if job.holds else ""
 
 
 @fact("job", "text", needs="queues", values="execution routing")
-def queue_type(scene: Scene, job: Job) -> str | None:
+def queue_type(view: ClusterView, job: Job) -> str | None:
     """The kind of queue that it is in."""
-    queue = scene.snapshot.queues.get(job.queue)
+    queue = view.snapshot.queues.get(job.queue)
     return None if queue is None else "routing" if queue.routing else "execution"
 
 
 @fact("job", "list", needs="nodes")
-def silent_nodes(scene: Scene, job: Job) -> tuple[str, ...]:
+def silent_nodes(view: ClusterView, job: Job) -> tuple[str, ...]:
     """Those of its nodes that are down and no longer report."""
-    silent = scene.snapshot.silent_nodes
+    silent = view.snapshot.silent_nodes
     return tuple(name for name in job.nodes if name in silent) if silent else ()
 
 
 @fact("job", "time", needs="nodes")
-def silent_since(scene: Scene, job: Job) -> float | None:
+def silent_since(view: ClusterView, job: Job) -> float | None:
     """When the last of its silent nodes fell silent."""
-    moments = [scene.silent_since(name) for name in silent_nodes(scene, job)]
+    moments = [view.silent_since(name) for name in silent_nodes(view, job)]
     known = [moment for moment in moments if moment is not None]
     return max(known) if known and len(known) == len(moments) else None

@@ -2,7 +2,7 @@
 
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.registry import fact, field
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 _HEALTH_CHECK_NOTES = ("ERROR", "NHC:")
 
@@ -16,70 +16,70 @@ field("node", "cores", "number", "How many cores it has.")
 
 
 @fact("node", "list")
-def features(scene: Scene, node: Node) -> tuple[str, ...]:
+def features(view: ClusterView, node: Node) -> tuple[str, ...]:
     """Its properties."""
     return tuple(sorted(node.features))
 
 
 @fact("node", "list")
-def jobs(scene: Scene, node: Node) -> tuple[str, ...]:
+def jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
     """The jobs that have cores on it."""
     return tuple(node.jobs)
 
 
 @fact("node", "flag")
-def noted_by_a_person(scene: Scene, node: Node) -> bool:
+def noted_by_a_person(view: ClusterView, node: Node) -> bool:
     """It has a note that no health check wrote."""
     return bool(node.note) and not node.note.startswith(_HEALTH_CHECK_NOTES)
 
 
 @fact("node", "flag")
-def silent(scene: Scene, node: Node) -> bool:
+def silent(view: ClusterView, node: Node) -> bool:
     """It is down and no longer reports."""
-    return node.name in scene.snapshot.silent_nodes
+    return node.name in view.snapshot.silent_nodes
 
 
 @fact("node", "time")
-def silent_since(scene: Scene, node: Node) -> float | None:
+def silent_since(view: ClusterView, node: Node) -> float | None:
     """When it fell silent."""
-    return scene.silent_since(node.name) if silent(scene, node) else None
+    return view.silent_since(node.name) if silent(view, node) else None
 
 
 @fact("node", "text")
-def symptom(scene: Scene, node: Node) -> str:
+def symptom(view: ClusterView, node: Node) -> str:
     """What is known of why it is down."""
-    if silent(scene, node):
+    if silent(view, node):
         return "it no longer reports: it is off, cut off, or its pbs_mom has stopped"
     return f"its health check says: {node.message or node.note}" if node.down else ""
 
 
 @fact("node", "list", needs="jobs listing")
-def ghost_jobs(scene: Scene, node: Node) -> tuple[str, ...]:
+def ghost_jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
     """The jobs that have cores on it and no longer exist."""
-    return tuple(filter(scene.snapshot.is_gone, node.jobs))
+    return tuple(filter(view.snapshot.is_gone, node.jobs))
 
 
 @fact("node", "number", needs="jobs listing")
-def ghost_cores(scene: Scene, node: Node) -> int:
+def ghost_cores(view: ClusterView, node: Node) -> int:
     """How many cores those jobs take."""
-    return sum(node.jobs[job_id] for job_id in ghost_jobs(scene, node))
+    return sum(node.jobs[job_id] for job_id in ghost_jobs(view, node))
 
 
 @fact("node", "number", needs="jobs")
-def quick_failures(scene: Scene, node: Node) -> int:
+def quick_failures(view: ClusterView, node: Node) -> int:
     """Jobs that failed to start on it, or failed within 30 s, in the last 30 minutes and since
     the last job that worked there."""
-    return len(scene.failed_starts.get(node.name, ()))
+    return len(view.failed_starts.get(node.name, ()))
 
 
 @fact("node", "number", needs="jobs")
-def quick_failure_users(scene: Scene, node: Node) -> int:
+def quick_failure_users(view: ClusterView, node: Node) -> int:
     """How many different users those jobs belong to."""
-    return len({start.owner for start in scene.failed_starts.get(node.name, ())})
+    return len({start.owner for start in view.failed_starts.get(node.name, ())})
 
 
 @fact("node", "time", needs="jobs")
-def first_quick_failure_at(scene: Scene, node: Node) -> float | None:
+def first_quick_failure_at(view: ClusterView, node: Node) -> float | None:
     """When the first of them started."""
-    starts = scene.failed_starts.get(node.name)
-    return min(start.at for start in starts) - scene.memory.timeline.offset if starts else None
+    starts = view.failed_starts.get(node.name)
+    return min(start.at for start in starts) - view.memory.timeline.offset if starts else None

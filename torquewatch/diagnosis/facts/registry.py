@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 SubjectKind = Literal["job", "node", "cluster"]
 Kind = Literal["flag", "number", "text", "list", "duration", "time"]
@@ -16,7 +16,7 @@ class Fact:
     name: str
     kind: Kind
     meaning: str
-    compute: Callable[[Scene, Any], Any]
+    compute: Callable[[ClusterView, Any], Any]
     needs: frozenset[str] = frozenset()  # sources, without which a rule that tests it is blocked
     attribute: str = ""  # read through pbs_python only if some rule uses this fact
     values: tuple[str, ...] = ()  # all that it can be, where that is a closed set
@@ -48,7 +48,7 @@ def field(
     """Registers a fact that is simply a field of the job or node."""
     field_name = of or name
 
-    def compute(scene: Scene, record: object) -> object:
+    def compute(view: ClusterView, record: object) -> object:
         return getattr(record, field_name)
 
     compute.__name__, compute.__doc__ = name, meaning

@@ -2,36 +2,36 @@
 
 from torquewatch.cluster.job import STAGE_IN_FAILED, STAGE_IN_RETRY, Job
 from torquewatch.diagnosis.facts.registry import fact
-from torquewatch.diagnosis.scene import Scene
+from torquewatch.diagnosis.view import ClusterView
 
 _TIMER_SLACK = 60
 
 
 @fact("job", "flag", needs="rights", attribute="stagein")
-def stage_in_failed(scene: Scene, job: Job) -> bool:
+def stage_in_failed(view: ClusterView, job: Job) -> bool:
     """Its input files could not be copied in, and it waits for TORQUE's next try."""
     if job.state != "W" or job.substate == STAGE_IN_FAILED:
         return job.state == "W"
     # qalter or a server restart resets the substate. The node and TORQUE's timer stay.
     if not (job.stagein and job.exec_host and job.execution_time):
         return False
-    case = scene.memory.cases.get(job.id)
+    case = view.memory.cases.get(job.id)
     dealt_with = case is not None and case.timer == job.execution_time
     owners_time = job.execution_time - (job.mtime or 0) > STAGE_IN_RETRY + _TIMER_SLACK
     return not dealt_with and not owners_time
 
 
 @fact("job", "time", needs="rights", attribute="stagein")
-def stage_in_failed_at(scene: Scene, job: Job) -> float | None:
+def stage_in_failed_at(view: ClusterView, job: Job) -> float | None:
     """When its input files last failed to be copied in."""
-    if not stage_in_failed(scene, job):
+    if not stage_in_failed(view, job):
         return None
     timer = job.execution_time
     return job.mtime if job.substate == STAGE_IN_FAILED or not timer else timer - STAGE_IN_RETRY
 
 
 @fact("job", "time", attribute="stagein")
-def stage_in_worked_at(scene: Scene, job: Job) -> float | None:
+def stage_in_worked_at(view: ClusterView, job: Job) -> float | None:
     """When any job on the cluster was last seen to start with its input files copied in."""
-    mark = scene.memory.marks.get("stage-in worked")
-    return None if mark is None else mark - scene.memory.timeline.offset
+    mark = view.memory.marks.get("stage-in worked")
+    return None if mark is None else mark - view.memory.timeline.offset

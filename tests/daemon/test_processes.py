@@ -1,0 +1,225 @@
+"""Real child processes: the runner, the pbs_python worker, and the daemon with its signals."""
+
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import CHECKOUT, RECORDINGS, eventually
+from tests.lab.watcher import write_site
+from torquewatch.system import process
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import ReadError, TooLargeError
+from torquewatch.system.process import Commands, SystemRunner
+from torquewatch.torque.pbs_python import PbsPythonReader
+
+
+def test_a_hung_command_is_ended_with_its_children(tmp_path):
+    result = SystemRunner().run(["sh", "-c", f"sleep 600 & echo $! > {tmp_path}/pid; wait"], 1)
+    assert result.cut == "timeout"
+    state = Path(f"/proc/{(tmp_path / 'pid').read_text().strip()}/stat")
+    eventually(lambda: not state.exists() or " Z " in state.read_text())
+
+
+def test_endless_output_is_refused(monkeypatch):
+    monkeypatch.setattr(process, "OUTPUT_LIMIT", 2**20)
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLargeError):
+            SystemRunner().run(["yes"], 600).text()
+        assert tracemalloc.get_traced_memory()[1] < 1.25 * process.OUTPUT_LIMIT
+    finally:
+        tracemalloc.stop()
+
+
+def test_large_input_and_output_do_not_block_each_other():
+    assert SystemRunner().run(["cat"], 60, b"x" * 10**6).stdout == b"x" * 10**6
+
+
+def test_children_inherit_nothing_that_misleads(monkeypatch):
+    for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "PBS_QSTAT_NO_COMPLETE"):
+        monkeypatch.setenv(name, "inherited")
+    assert "inherited" not in SystemRunner().run(["env"], 60).text()
+
+
+FAKE_PBS = """
+import os, time
+from types import SimpleNamespace as N
+class Attribute:
+    def __init__(self, name, raw): self.name, self.resource, self.raw = name, None, raw
+    value = property(lambda self: self.raw.decode())
+def pbs_default(): return "head"
+def pbs_connect(server): return 1
+def pbs_disconnect(connection): pass
+def error(): return 15001, "Unknown Job Id"
+def new_attrl(count): return [N() for _ in range(count)]
+def pbs_statjob(connection, job_id, wanted, extend):
+    if job_id == "2.head": os.abort()
+    if job_id == "3.head": time.sleep(600)
+    values = {"job_state": b"H", "Account_Name": b"latin\\xe9\\x1b"}
+    found = [Attribute(a.name, values[a.name]) for a in wanted if a.name in values]
+    return [N(name=job_id, attribs=found)] if job_id == "1.head" else []
+"""
+
+
+def test_a_crash_or_hang_in_libtorque_fails_one_read(tmp_path, monkeypatch):
+    (tmp_path / "pbs.py").write_text(FAKE_PBS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ReadError):
+        PbsPythonReader(Commands(SystemRunner(), 1), Clock(), ()).jobs(["3.head"])
+    reader = PbsPythonReader(Commands(SystemRunner(), 60), Clock(), ())
+    with pytest.raises(ReadError):
+        reader.jobs(["2.head"])
+    assert reader.jobs(["1.head", "9.head"]).keys() == {"1.head"}
+    assert reader.jobs(["1.head"])["1.head"].account == "", "no rule uses it"
+    assert reader.jobs(["1.head"], every_attribute=True)["1.head"].account == "latin\ufffd\ufffd"
+
+
+class Daemon:
+    """`torquewatch run`, with commands that replay a recording."""
+
+    def __init__(self, folder):
+        self.folder, self.log = folder, folder / "log"
+        (folder / "bin").mkdir()
+        replay = (
+            f'cat {RECORDINGS}/torque-6.1.3/stage-in/"$(basename "$0")$(echo "$*" | tr -d " ").out"'
+        )
+        scripts = {
+            "qstat": f'[ "$1" = -s ] || {replay}',
+            "pbsnodes": replay,
+            "qselect": '[ "$1" ] || seq -f %g.head 4',
+        }
+        for name, script in scripts.items():
+            self.script(name, script)
+        self.config = self.configure()
+        self.systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.systemd.bind(f"\0{folder.name}-{os.getpid()}")
+        self.systemd.settimeout(60)
+        self.process = self.start(self.log)
+
+    def script(self, name, text):
+        (draft := self.folder / "draft").write_text(f"#!/bin/sh\n{text}\n")
+        draft.chmod(0o755)
+        draft.rename(self.folder / "bin" / name)
+
+    def configure(self, **settings):
+        metrics = {"listen": "", "textfile": f"{self.folder}/torquewatch.prom"}
+        path = [f"{self.folder}/bin"]
+        return write_site(
+            self.folder,
+            command_path=path,
+            scheduler="none",
+            poll_interval="1s",
+            metrics=metrics,
+            **settings,
+        )
+
+    def start(self, log):
+        argv = [
+            sys.executable,
+            "-m",
+            "torquewatch",
+            "run",
+            "-c",
+            self.config,
+            "--log-format",
+            "json",
+        ]
+        env = os.environ | {"NOTIFY_SOCKET": f"@{self.folder.name}-{os.getpid()}"}
+        with log.open("w") as file:
+            return subprocess.Popen(argv, stderr=file, env=env, cwd=CHECKOUT)
+
+    def logs(self, words):
+        def entries():
+            return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+
+        return eventually(lambda: [entry for entry in entries() if words in entry["message"]])
+
+    def hears(self, message):
+        while self.systemd.recv(999) != message:
+            pass
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    started = Daemon(tmp_path)
+    yield started
+    started.process.kill()
+    started.process.wait()
+    started.systemd.close()
+
+
+def test_it_notifies_reloads_and_stops(daemon):
+    daemon.hears(b"READY=1")
+    daemon.hears(b"WATCHDOG=1")
+    assert daemon.logs("stage-in failed")[0]["subject"] == "1.head"
+    textfile = daemon.folder / "torquewatch.prom"
+    daemon.config.write_text("alow = []")
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.logs("keeping the old config")
+    eventually(lambda: "torquewatch_config_up 0.0" in textfile.read_text())
+    daemon.configure(allow=["comment"])
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: 'torquewatch_allowed{word="comment"} 1.0' in textfile.read_text())
+    daemon.process.terminate()
+    daemon.hears(b"STOPPING=1")
+    assert daemon.process.wait(60) == 0
+
+
+def test_a_second_daemon_is_refused_but_not_after_kill_9(daemon):
+    daemon.logs("poll:")
+    assert daemon.start(daemon.folder / "second").wait(60) == 2
+    assert "another daemon" in (daemon.folder / "second").read_text()
+    daemon.process.kill()
+    daemon.process.wait()
+    daemon.process = daemon.start(daemon.log)
+    daemon.logs("poll:")
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_second_daemon_is_refused_after_the_state_folder_was_removed(daemon, made_again):
+    daemon.logs("poll:")
+    daemon.process.send_signal(signal.SIGSTOP)  # or it might lock a new file first
+    try:
+        shutil.rmtree(daemon.folder / "state")
+        if made_again:
+            (daemon.folder / "state").mkdir(0o750)
+        second = daemon.start(daemon.folder / "second")
+        try:
+            assert second.wait(60) == 2
+        finally:
+            second.kill()
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert "another daemon" in (daemon.folder / "second").read_text()
+    eventually((daemon.folder / "state/daemon.lock").exists)
+
+
+def test_a_daemon_stops_if_another_has_locked_a_new_file(daemon):
+    """As one in another network namespace could, where the lock's name is not seen."""
+    daemon.logs("poll:")
+    with (daemon.folder / "other").open("w") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        (daemon.folder / "other").replace(daemon.folder / "state/daemon.lock")
+        assert daemon.process.wait(60) == 2
+    assert "another daemon" in daemon.log.read_text()
+
+
+def test_it_stops_while_the_server_hangs(daemon):
+    daemon.configure(command_timeout="1h")
+    daemon.logs("poll:")
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.logs("reloaded")
+    daemon.script("qstat", f"touch {daemon.folder}/hung; sleep 600")
+    eventually((daemon.folder / "hung").exists)
+    daemon.process.terminate()
+    assert daemon.process.wait(60) == 0

@@ -1,0 +1,76 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.helpers import CHECKOUT
+from torquewatch.journal import store
+from torquewatch.journal.locks import locked
+from torquewatch.journal.state import Control
+from torquewatch.journal.store import Event, Journal
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import BusyError
+
+
+def test_a_journal_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / store.FILE_NAME)) as database:
+        database.executescript((CHECKOUT / "tests/data/journal-format-1.sql").read_text())
+        (stored,) = database.execute("SELECT count(*) FROM events").fetchone()
+    journal = Journal(tmp_path, Clock())
+    memory = journal.load()
+    assert len(journal.events(None, 10**6)) == stored
+    assert memory.cases["1.head"].hold.kind == "o"
+    assert memory.controls["user bob"].why == "a test"
+    assert memory.sightings and memory.trails and memory.marks
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_EVENTS", 300), ("MOST_BYTES", 200_000)])
+def test_it_stops_growing(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(store, limit, value)
+    journal, sizes = Journal(tmp_path, Clock()), []
+    memory = journal.load()
+    for turn in range(60):
+        journal.save(memory, [Event(turn, "found", "rule", "1.head", "x" * 500)] * 20)
+        journal.prune(memory)
+        sizes.append(journal.path.stat().st_size)
+    assert sizes[-1] <= 1.1 * sizes[30]
+    assert journal.events(None, 1)[0].at == 59
+
+
+def test_saving_keeps_what_another_process_has_set(tmp_path):
+    daemon, person = Journal(tmp_path, Clock()), Journal(tmp_path, Clock())
+    daemons, persons = daemon.load(), person.load()
+    persons.controls["pause"] = Control("pause", "", "root", "why", 2e9)
+    person.save(persons)
+    daemons.marks["silent node01"] = 1
+    daemon.save(daemons)
+    assert daemon.load().controls == persons.controls
+
+
+def test_history_of_one_job_or_array(tmp_path):
+    journal = Journal(tmp_path, Clock())
+    subjects = ["1.head", "11.head", "1[].head", "1[2].head", "11[2].head", "node01.example.org"]
+    journal.save(journal.load(), [Event(0, "found", "rule", subject, "") for subject in subjects])
+    assert [event.subject for event in journal.events("1", 9)] == ["1.head"]
+    assert [event.subject for event in journal.events("1[]", 9)] == ["1[].head", "1[2].head"]
+
+
+def test_one_holder_of_a_lock_at_a_time(tmp_path):
+    with (
+        locked(tmp_path / "lock", 0, "busy"),
+        pytest.raises(BusyError),
+        locked(tmp_path / "lock", 0.1, "busy"),
+    ):
+        pass
+
+
+def test_history_can_be_read_after_a_crash_in_the_middle_of_a_write(tmp_path):
+    journal = Journal(tmp_path / "live", Clock())
+    journal.save(journal.load(), [Event(0, "found", "rule", "1.head", "kept")])
+    with closing(sqlite3.connect(journal.path)) as database:
+        database.execute("PRAGMA cache_size = 1")  # so that the open write reaches the file
+        database.execute("UPDATE events SET text = ?", ["half written" * 10**5])
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+    reader = Journal(tmp_path / "crashed", Clock(), writable=False)
+    assert [event.text for event in reader.events(None, 9)] == ["kept"]

@@ -1,0 +1,232 @@
+"""The long-running process: one poll at a time, signals, metrics and systemd's watchdog."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from prometheus_client import start_http_server, write_to_textfile
+
+from torquewatch import __version__
+from torquewatch.daemon import systemd
+from torquewatch.daemon.log import log, log_poll
+from torquewatch.daemon.mail import send_mail
+from torquewatch.daemon.metrics import Metrics
+from torquewatch.journal.locks import Lock
+from torquewatch.site import Site, load_site
+from torquewatch.system.clock import Clock
+from torquewatch.system.errors import BusyError, ConfigError, JournalError
+from torquewatch.system.process import Result, Runner, SystemRunner
+from torquewatch.watchdog import Poll, Watchdog
+
+_TIME_TO_FINISH = 10  # after SIGTERM, before running commands are cut off
+
+
+class _Heartbeat:
+    """Notes each finished command, which is how a long poll shows that it is alive."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.alive_until = 0.0
+
+    def run(self, argv: Sequence[str], timeout: float, stdin: bytes = b"") -> Result:
+        self.expect_within(timeout)
+        return self.runner.run(argv, timeout, stdin)
+
+    def expect_within(self, seconds: float) -> None:
+        self.alive_until = time.monotonic() + seconds + 5
+
+
+class Daemon:
+    def __init__(
+        self,
+        site: Site,
+        runner: Runner | None = None,
+        clock: Clock | None = None,
+        identity: str = "",
+        speed: float = 1,
+        on_poll: Callable[[Poll], None] = log_poll,
+    ) -> None:
+        """`speed` shortens the time between polls, for a simulator's fast clock."""
+        self._runner, self._clock, self._identity = runner, clock, identity
+        self._speed, self._on_poll = speed, on_poll
+        self._next_site: Site | None = None
+        self._adopt(site)
+        self.metrics = Metrics(site)
+        self._stopping = self._reloading = self._polling = False
+        self._due = 0.0  # by the monotonic clock
+        folder = site.config.state_dir
+        self._lock = Lock(folder / "daemon.lock", f"another daemon is using {folder}")
+        self._lock_fault = ""
+        self._displaced: BusyError | None = None
+
+    def stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def reload(self, *_: object) -> None:
+        self._reloading = True
+
+    def run(self) -> None:
+        config = self.watchdog.site.config
+        with ExitStack() as stack:
+            stack.callback(self._lock.close)
+            self._keep_lock()
+            if config.metrics.listen:
+                self._serve_metrics(stack)
+            self._handle_signals(stack)
+            allowed = ", ".join(config.allow) or "nothing (a dry run)"
+            log.info(
+                "torquewatch %s reads through %s and may do: %s",
+                __version__,
+                self.watchdog.cluster.reader.name,
+                allowed,
+            )
+            self._loop()
+        if self._displaced:
+            raise self._displaced
+
+    def _keep_lock(self) -> None:
+        """Before each poll too, since its file may have been removed, or unusable at the start."""
+        try:
+            self._lock.take()
+        except BusyError:
+            raise
+        except JournalError as error:
+            if str(error) != self._lock_fault:
+                log.error("no repairs until this is mended: %s", error)
+            self._lock_fault = str(error)
+        else:
+            self._lock_fault = ""
+
+    def _loop(self) -> None:
+        # It would warn of each overlap that it prevents.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        scheduler = BackgroundScheduler(executors={"default": ThreadPoolExecutor(1)}, timezone=UTC)
+        # Each poll sets the time of the next. The trigger is only the fallback.
+        job = scheduler.add_job(
+            self._poll, "interval", days=2, coalesce=True, misfire_grace_time=None
+        )
+        scheduler.start()
+        systemd.notify("READY=1")
+        fed = 0.0
+        try:
+            while not self._stopping:
+                if self._reloading:
+                    self._load_again()
+                now = time.monotonic()
+                # APScheduler goes by the wall clock, so a step of that would move a planned time.
+                if not self._polling and now >= self._due:
+                    job.modify(next_run_time=datetime.now(UTC) - timedelta(seconds=1))
+                if now - fed >= 0.5 and (not self._polling or now < self._heartbeat.alive_until):
+                    systemd.notify("WATCHDOG=1")
+                    fed = now
+                time.sleep(
+                    min(0.2, max(0.01, self._due - now))
+                    if not self._polling
+                    else 0.2 / self._speed + 0.005
+                )
+        finally:
+            systemd.notify("STOPPING=1")
+            self._shut_down(scheduler)
+
+    def _poll(self) -> None:
+        if self._stopping or time.monotonic() < self._due:
+            return
+        self._polling, started = True, time.monotonic()
+        site, self._next_site = self._next_site, None
+        delay: float = (site or self.watchdog.site).config.poll_interval
+        try:
+            self._keep_lock()
+            if site:
+                self.watchdog.journal.close()
+                self._adopt(site)
+            watchdog = self.watchdog
+            self._heartbeat.expect_within(delay)
+            poll = watchdog.poll(
+                lambda: not (self._stopping or self._next_site or self._lock_fault),
+                lambda poll: send_mail(watchdog, poll),
+            )
+            delay = poll.delay
+            self._publish(poll)
+        except BusyError as error:
+            self._displaced, self._stopping = error, True
+        except Exception:
+            log.exception("this poll failed; please report it")
+        finally:
+            self._due = (
+                0 if self._next_site else max(started + delay / self._speed, time.monotonic())
+            )
+            self._polling = False
+
+    def _publish(self, poll: Poll) -> None:
+        site = self.watchdog.site
+        self.metrics.update(site, poll, time.time())
+        if path := site.config.metrics.textfile:
+            try:
+                write_to_textfile(str(path), self.metrics.registry)
+                path.chmod(0o644)  # node_exporter runs as another user
+            except OSError as error:
+                log.error("cannot write %s: %s", path, error.strerror)
+        systemd.notify(f"STATUS={poll.assessment.view.memory.last_poll.summary}")
+        self._on_poll(poll)
+
+    def _adopt(self, site: Site) -> None:
+        self._heartbeat = _Heartbeat(self._runner or SystemRunner(site.config.command_path))
+        self.watchdog = Watchdog(site, self._heartbeat, self._clock, self._identity)
+
+    def _load_again(self) -> None:
+        self._reloading, old = False, self.watchdog.site
+        systemd.notify("RELOADING=1")
+        try:
+            site = load_site(old.path)
+            site.refuse_unsafe_files()
+            Watchdog(site, self._heartbeat)
+            if (site.config.state_dir, site.config.metrics.listen) != (
+                old.config.state_dir,
+                old.config.metrics.listen,
+            ):
+                raise ConfigError("a new state_dir or metrics.listen needs a restart")
+        except ConfigError as error:
+            self.metrics.config_up = False
+            log.error("keeping the old config: %s", error)
+        else:
+            self.metrics.config_up, self._next_site, self._due = True, site, 0
+            log.info("config reloaded; may do: %s", ", ".join(site.config.allow) or "nothing")
+        systemd.notify("READY=1")
+
+    def _serve_metrics(self, stack: ExitStack) -> None:
+        settings = self.watchdog.site.config.metrics
+        host, port = settings.address
+        try:
+            server, _ = start_http_server(port, host, self.metrics.registry)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot serve metrics on {settings.listen}: {error.strerror}"
+            ) from None
+        stack.callback(server.server_close)
+        stack.callback(server.shutdown)
+
+    def _handle_signals(self, stack: ExitStack) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in (
+                (signal.SIGTERM, self.stop),
+                (signal.SIGINT, self.stop),
+                (signal.SIGHUP, self.reload),
+            ):
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+
+    def _shut_down(self, scheduler: BackgroundScheduler) -> None:
+        """A command that is cut off keeps its intent in the journal, for the next start."""
+        self._stopping, deadline = True, time.monotonic() + _TIME_TO_FINISH
+        while self._polling and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if isinstance(self._heartbeat.runner, SystemRunner):
+            self._heartbeat.runner.give_up.set()
+        scheduler.shutdown()
+        self.watchdog.journal.close()
+        log.info("stopped")

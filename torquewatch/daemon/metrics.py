@@ -1,0 +1,213 @@
+"""Prometheus metrics. A poll works them out, so a scrape only prints them."""
+
+import math
+from collections import Counter as Tally
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from torquewatch import __version__
+from torquewatch.cluster.node import Node
+from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.plan.assess import Assessment
+from torquewatch.plan.budget import Allowance
+from torquewatch.plan.controls import pause_in_force
+from torquewatch.plan.planner import VERDICTS
+from torquewatch.remedy.actions import ACTIONS
+from torquewatch.settings.config import WORDS
+from torquewatch.site import Site
+from torquewatch.watchdog import Poll
+
+_JOB_STATES = "QRHWECST"
+_NODE_STATES = ("free", "busy", "drained", "down")
+_BUCKETS = (60, 300, 600, 900, 1800, 3600, 7200, 14400, 86400)
+
+GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
+    "stuck_jobs": (
+        ("rule", "decision"),
+        "Jobs with a finding. NaN if none is known and the rule is blind.",
+    ),
+    "faults": (("rule", "decision"), "Findings about a node or the cluster. NaN in the same way."),
+    "waiting_for_person": (
+        ("rule",),
+        "Findings that are due and that torquewatch will not repair.",
+    ),
+    "oldest_stuck_seconds": (("rule",), "How long the oldest finding has been stuck."),
+    "cores_lost": (("rule",), "Cores that the findings keep idle or wait for."),
+    "budget_limit": (("word",), "The hourly budget of an allow word."),
+    "budget_remaining": (("word",), "What is left of that budget."),
+    "allowed": (("word",), "1 if the word is in allow."),
+    "rule_stopped": (("rule",), "1 if the rule has stopped repairing after failures."),
+    "paused": ((), "1 while a person has paused repairs."),
+    "source_up": (("source",), "0 if the last poll should have read the source and could not."),
+    "source_last_success_timestamp_seconds": (("source",), "When the source was last read."),
+    "source_duration_seconds": (("source",), "How long the last poll spent on the source."),
+    "journal_up": ((), "0 if the journal cannot be used, which stops all repairs."),
+    "config_up": ((), "0 if the last reload was refused."),
+    "last_poll_timestamp_seconds": ((), "When the last poll ended."),
+    "poll_delay_seconds": ((), "The time to the next poll, which grows when pbs_server is slow."),
+    "poll_interval_seconds": ((), "The configured time between polls."),
+    "jobs": (("queue", "state"), "Jobs and array members. Absent while they cannot be read."),
+    "jobs_unread": ((), "Jobs of a large queue that were screened but not yet read in full."),
+    "nodes": (("state",), "Nodes that are free, busy, drained or down. Absent while unreadable."),
+    "build_info": (("version",), "Always 1."),
+}
+
+Series = dict[str, dict[tuple[str, ...], float]]
+
+
+class Metrics(Collector):
+    def __init__(self, site: Site) -> None:
+        self.registry = CollectorRegistry()
+        self.config_up = True
+        common: dict[str, Any] = {"namespace": "torquewatch", "registry": self.registry}
+        ProcessCollector(**common)
+        self._polls = Counter("polls", "Polls made.", **common)
+        self._repairs = Counter(
+            "repairs",
+            "Repairs, by what the job showed afterwards.",
+            ["action", "outcome"],
+            **common,
+        )
+        self._time_to_repair = Histogram(
+            "time_to_repair_seconds",
+            "From getting stuck to being repaired.",
+            buckets=_BUCKETS,
+            **common,
+        )
+        for labels in product(ACTIONS, ("worked", "failed")):
+            self._repairs.labels(*labels)
+        self._series: Series = _before_any_poll(site)
+        self.registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        series = self._series | {"config_up": {(): float(self.config_up)}}
+        for name, (labels, meaning) in GAUGES.items():
+            family = GaugeMetricFamily(f"torquewatch_{name}", meaning, labels=labels)
+            for values, number in series.get(name, {}).items():
+                family.add_metric(values, number)
+            yield family
+
+    def update(self, site: Site, poll: Poll, now: float) -> None:
+        self._polls.inc()
+        for event in poll.events:
+            action = event.detail.get("action", "")
+            if event.kind == "repaired":
+                self._time_to_repair.observe(event.detail["seconds"])
+            elif event.kind == "failed":
+                self._repairs.labels(action, "failed").inc()
+            elif event.kind == "result" and event.detail["step"] == ACTIONS[action].main_step:
+                self._repairs.labels(action, event.detail["outcome"]).inc()
+        view, series = poll.assessment.view, _before_any_poll(site)
+        memory, snapshot = view.memory, view.snapshot
+        allowance = Allowance(site.config, memory.spent)
+        successes = self._series["source_last_success_timestamp_seconds"]
+        read = [(source,) for source in SOURCES if source not in snapshot.unknown]
+        failed = _failed_sources(snapshot) | ({"listing"} if poll.assessment.missed_jobs else set())
+        series |= _findings(site, poll.assessment, self._series) | _inventory(snapshot)
+        series["budget_remaining"] = {(word,): allowance.left(word) for word in WORDS}
+        series["rule_stopped"] |= {(name,): state.stopped for name, state in memory.rules.items()}
+        series["paused"] = {(): pause_in_force(memory, view.steady) is not None}
+        series["source_up"] = {(source,): source not in failed for source in SOURCES}
+        series["source_last_success_timestamp_seconds"] = successes | dict.fromkeys(read, now)
+        series["source_duration_seconds"] |= {
+            (name,): spent for name, spent in poll.seconds.items()
+        }
+        series["journal_up"] = {(): not poll.journal_fault}
+        series["last_poll_timestamp_seconds"] = {(): now}
+        series["poll_delay_seconds"] = {(): poll.delay}
+        self._series = series
+
+
+def _before_any_poll(site: Site) -> Series:
+    config = site.config
+    rules = [rule for rule in site.rules.values() if rule.file.enabled]
+
+    def zeros(labels: Iterable[str]) -> dict[tuple[str, ...], float]:
+        return {(label,): 0 for label in labels}
+
+    series: Series = {
+        "stuck_jobs": {},
+        "faults": {},
+        "budget_limit": {(word,): config.budget(word) for word in WORDS},
+        "budget_remaining": {(word,): config.budget(word) for word in WORDS},
+        "allowed": {(word,): word in config.allow for word in WORDS},
+        "poll_interval_seconds": {(): config.poll_interval},
+        "poll_delay_seconds": {(): config.poll_interval},
+        "build_info": {(__version__,): 1},
+    }
+    for name in ("waiting_for_person", "oldest_stuck_seconds", "cores_lost", "rule_stopped"):
+        series[name] = zeros(rule.name for rule in rules)
+    for name in ("source_up", "source_last_success_timestamp_seconds", "source_duration_seconds"):
+        series[name] = zeros(SOURCES)
+    for name in ("paused", "journal_up", "last_poll_timestamp_seconds", "jobs_unread"):
+        series[name] = {(): 0}
+    for rule, verdict in product(rules, VERDICTS):
+        series["stuck_jobs" if rule.file.subject == "job" else "faults"][rule.name, verdict] = (
+            math.nan
+        )
+    return series
+
+
+def _failed_sources(snapshot: Snapshot) -> frozenset[str]:
+    return frozenset(SOURCES) if "jobs" in snapshot.failed else snapshot.failed
+
+
+def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
+    """A rule that is blind keeps its last numbers, so an outage resolves no alert."""
+    failed = _failed_sources(assessment.snapshot)
+    blind = {rule for rule, lacked in assessment.blocked.items() if not failed.isdisjoint(lacked)}
+    series = _before_any_poll(site)
+    open_findings = Tally(
+        (seen.rule, seen.verdict) for seen in assessment.view.memory.sightings.values()
+    )
+    for name in ("stuck_jobs", "faults"):
+        for key in series[name]:
+            series[name][key] = open_findings[key[0], key[1]] or (
+                math.nan if key[0] in blind else 0
+            )
+    totals: Mapping[str, dict[tuple[str, ...], float]] = {
+        name: defaultdict(float, series[name])
+        for name in ("waiting_for_person", "oldest_stuck_seconds", "cores_lost")
+    }
+    for decision in assessment.decisions:
+        key = (decision.finding.rule.name,)
+        totals["waiting_for_person"][key] += decision.needs_a_person
+        totals["cores_lost"][key] += decision.finding.cores
+        totals["oldest_stuck_seconds"][key] = max(
+            totals["oldest_stuck_seconds"][key], decision.stuck_for or 0
+        )
+    for name, values in totals.items():
+        values.update({(rule,): before[name].get((rule,), 0) for rule in blind})
+    return {"stuck_jobs": series["stuck_jobs"], "faults": series["faults"], **totals}
+
+
+def _inventory(snapshot: Snapshot) -> Series:
+    series: Series = {"jobs_unread": {(): len(snapshot.states) - len(snapshot.jobs)}}
+    if "nodes" not in snapshot.unknown:
+        nodes = Tally(map(_node_state, snapshot.nodes.values()))
+        series["nodes"] = {(state,): nodes[state] for state in _NODE_STATES}
+    if "queues" not in snapshot.unknown:
+        if "details" in snapshot.unknown or "listing" in snapshot.unknown:
+            jobs = Tally(
+                {
+                    (q.name, s): n
+                    for q in snapshot.queues.values()
+                    for s, n in q.state_counts.items()
+                }
+            )
+        else:
+            jobs = Tally([(j.queue, j.state) for j in snapshot.jobs.values() if "[]" not in j.id])
+        series["jobs"] = {key: jobs[key] for key in product(snapshot.queues, _JOB_STATES)}
+    return series
+
+
+def _node_state(node: Node) -> str:
+    if node.drained or node.asleep:
+        return "drained"
+    return "down" if node.down else "free" if node.state == "free" else "busy"

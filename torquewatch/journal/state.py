@@ -1,0 +1,195 @@
+"""What torquewatch carries from one poll to the next.
+
+These records are stored as JSON. A new field needs a default, so that older journals still open.
+Times here are on the steady axis of `Timeline`, which no step of the clock moves.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from torquewatch.cluster.schedule import HoldHistory
+from torquewatch.system.clock import Clock
+
+_SMALLEST_STEP = 30.0
+
+
+class Timeline(Struct, frozen=True):
+    """Ties steady time to the wall clock, as both stood at the last poll."""
+
+    steady: float = 0
+    offset: float = 0  # steady minus wall
+    monotonic: float = 0
+    boot_id: str = ""
+    stepped_at: float = 0  # nothing counts as lasting from before this
+
+    def advanced(self, clock: Clock) -> "Timeline":
+        wall, monotonic, boot_id = clock.wall(), clock.monotonic(), clock.boot_id()
+        steady, offset, stepped_at = wall + self.offset, self.offset, self.stepped_at
+        if self.steady and boot_id == self.boot_id:
+            expected = self.steady + monotonic - self.monotonic
+        else:
+            expected = max(steady, self.steady)
+        if abs(steady - expected) > _SMALLEST_STEP:
+            steady, offset, stepped_at = expected, expected - wall, expected
+        return Timeline(steady, offset, monotonic, boot_id, stepped_at)
+
+
+class OpenFinding(Struct, frozen=True):
+    """A finding that is open."""
+
+    rule: str
+    subject: str
+    ctime: int | None  # tells a job from an earlier one with its id
+    since: float  # start of unbroken observation
+    cause_remains: bool = False
+    cause_gone_at: float = 0
+    future_stamp: float = 0  # its timestamp, if the clock was set back past that
+    verdict: str = ""
+    skips: int = 0  # repairs in a row that the last look before acting called off
+    skipped_at: float = 0
+    skipped_for: str = ""
+    waiting_since: float = 0  # for something with no set end
+
+
+class Intent(Struct, frozen=True):
+    """A command that may have run, and whose effect is not known yet."""
+
+    step: str
+    argv: tuple[str, ...]
+    at: float
+    start_count: int = 0
+    ended_at: float | None = None  # None: the process died before the command returned
+    failed: bool = False  # it exited with an error
+    unanswered: bool = False  # it was cut off at its time limit
+
+
+class OwnHold(Struct, frozen=True):
+    """A hold that we set: how the job looked after our last command, and our lines in the log."""
+
+    kind: str  # o or u
+    comment: str
+    mtime: int | None
+    timer: int | None = None  # the job's Execution_Time, whose passing will move its mtime
+    logged_at: int | None = None  # the wall time of our qhold's line; None if it was not found
+    logged_as: str = ""
+    own_changes: int = 0  # our qalter commands since
+
+
+Phase = Literal["idle", "acting", "held", "following", "handed-over", "left"]
+
+
+class Case(Struct, frozen=True):
+    """The repairs of one job."""
+
+    job: str
+    ctime: int | None
+    rule: str
+    owner: str = ""
+    summary: str = ""
+    stuck_since: float = 0
+    phase: Phase = "idle"
+    attempts: int = 0
+    rounds: int = 0  # attempts, with those that a site-wide fault made free
+    acted_at: float = 0
+    action: str = ""
+    todo: tuple[str, ...] = ()  # the action's remaining steps
+    comment: str = ""  # what its comment step writes
+    retries_stage_in: bool = False  # its Execution_Time is TORQUE's, not the owner's
+    timer: int | None = None  # that Execution_Time, when we last held it
+    intent: Intent | None = None
+    hold: OwnHold | None = None
+    holds_in_doubt: str = ""  # the kind of each qhold that showed no effect, and may yet have one
+    lift_at: float = 0
+    failed_lifts: int = 0
+    vouched: bool = False  # a person said that its hold may be lifted
+    without_effect: tuple[str, ...] = ()  # actions of the current attempt
+    commented: tuple[str, ...] = ()  # rules whose comment was written
+    commented_request: str = ""  # what the job asked for at that time
+    failed_comments: int = 0  # in a row
+    comment_failed_at: float = 0
+    was_left: bool = False  # its phase before its comment was corrected
+    note: str = ""  # why it was left to a person, or how the last try failed
+
+
+class Start(Struct, frozen=True):
+    """One start of a job that ended badly almost at once."""
+
+    node: str
+    owner: str
+    at: float
+
+
+class TasksSeen(Struct, frozen=True):
+    """How many of an array's tasks were seen as members. The others may still be unmade."""
+
+    ctime: int = 0  # of the array or a member; an array made later has only the same id
+    count: int = 0
+    highest: int = -1
+    gone_at: float = 0
+
+
+class Control(Struct, frozen=True):
+    """A pause, or an ignore."""
+
+    kind: Literal["pause", "job", "user", "queue", "node"]
+    target: str
+    who: str
+    why: str
+    until: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.target}".strip()
+
+
+class RuleState(Struct, frozen=True):
+    failed_jobs: tuple[str, ...] = ()  # in a row
+    stopped: bool = False
+
+
+class Notice(Struct, frozen=True):
+    """Mail for a job's owner. It is kept after sending, so that it is never repeated."""
+
+    job: str
+    owner: str
+    text: str
+    sent: bool = False
+
+
+class LastPoll(Struct, frozen=True):
+    at: float = 0
+    next_by: float = 0  # a later poll than this has broken the observation
+    by_daemon: bool = False
+    allow: tuple[str, ...] = ()
+    summary: str = ""
+    unknown: tuple[str, ...] = ()
+    for_a_person: tuple[str, ...] = ()
+
+
+@dataclass
+class Memory:
+    timeline: Timeline = field(default_factory=Timeline)
+    last_poll: LastPoll = field(default_factory=LastPoll)
+    sightings: dict[str, OpenFinding] = field(default_factory=dict)  # by "rule subject"
+    cases: dict[str, Case] = field(default_factory=dict)  # by job id
+    trails: dict[str, HoldHistory] = field(default_factory=dict)  # by short id
+    failed_starts: dict[str, Start] = field(default_factory=dict)  # by "job start_count"
+    tasks_seen: dict[str, TasksSeen] = field(default_factory=dict)  # by the array's short id
+    controls: dict[str, Control] = field(default_factory=dict)
+    rules: dict[str, RuleState] = field(default_factory=dict)
+    notices: dict[str, Notice] = field(default_factory=dict)
+    # Moments, by "outage SOURCE", "silent NODE", "off NODE", "not-off NODE", "mailed OWNER"…
+    marks: dict[str, float] = field(default_factory=dict)
+    spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # in the last hour
+    observing: bool = False  # polls follow each other, so sightings can age
+
+    @property
+    def is_watched(self) -> bool:
+        """A daemon has polled, and its next poll is not overdue."""
+        return self.last_poll.by_daemon and self.timeline.steady <= self.last_poll.next_by
+
+    def steady(self, wall: float) -> float:
+        return wall + self.timeline.offset

@@ -1,0 +1,1 @@
+"""From a snapshot to decisions, with no I/O."""

@@ -1,0 +1,37 @@
+"""What people have told torquewatch to leave alone."""
+
+from torquewatch.cluster.ids import is_member, names_job, parent_of
+from torquewatch.diagnosis.matching import Finding
+from torquewatch.journal.state import Control, Memory
+from torquewatch.system.text import span
+
+
+def in_force(memory: Memory, now: float) -> list[Control]:
+    return [control for control in memory.controls.values() if control.until > now]
+
+
+def pause_in_force(memory: Memory, now: float) -> Control | None:
+    return next((control for control in in_force(memory, now) if control.kind == "pause"), None)
+
+
+def describe(control: Control, now: float) -> str:
+    what = "paused" if control.kind == "pause" else f"{control.key} is ignored"
+    return f"{what} for another {span(control.until - now)}, by {control.who}: {control.why}"
+
+
+def ignores(control: Control, finding: Finding) -> bool:
+    job, target = finding.job, control.target.lower()
+    if job is None:
+        return control.kind == "node" and finding.subject.lower() == target
+    match control.kind:
+        case "job":
+            ids = [job.id, parent_of(job.id)] if is_member(job.id) else [job.id]
+            return any(names_job(target, job_id) or names_job(job_id, target) for job_id in ids)
+        case "user":
+            return job.owner.lower() == target
+        case "queue":
+            return job.queue.lower() == target
+        case "node":
+            hosts = [name.lower() for name in job.nodes]
+            return any(target.partition(".")[0] == host.partition(".")[0] for host in hosts)
+    return False

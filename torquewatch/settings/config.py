@@ -1,0 +1,117 @@
+"""The site's torquewatch.toml."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from torquewatch.settings.toml_file import Duration, convert, read_toml
+
+DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
+
+Word = Literal["comment", "hold", "release", "alter", "requeue", "delete", "purge"]
+WORDS: tuple[Word, ...] = get_args(Word)
+Count = Annotated[int, Meta(ge=0)]
+
+_NEEDS_PROOF = """'requeue' is allowed, but nothing can prove that a silent node is really off. \
+A node that is only cut off still runs its jobs, and a requeue would start a second copy. Set \
+confirm_off to a command that checks the node's power, or trust_down_after to a time after which \
+you accept that risk"""
+
+
+class Budgets(Struct, frozen=True):
+    comment: Count = 2000
+    hold: Count = 2000
+    release: Count = 200
+    alter: Count = 200
+    requeue: Count = 100
+    delete: Count = 20
+    purge: Count = 5
+
+
+class Exempt(Struct, frozen=True):
+    users: tuple[str, ...] = ()
+    queues: tuple[str, ...] = ()
+
+
+class Metrics(Struct, frozen=True):
+    listen: str = "127.0.0.1:9737"
+    textfile: Path | None = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        if not port.isdecimal() or int(port) > 65535:
+            raise ValueError(f"listen: '{self.listen}' is no address like '127.0.0.1:9737'")
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+    def __post_init__(self) -> None:
+        if self.listen:
+            _ = self.address
+
+
+class Mail(Struct, frozen=True):
+    owners: bool = False
+    administrator: str = ""
+    domain: str = ""
+    sender: str = "torquewatch"
+    sendmail: str = "/usr/sbin/sendmail"
+    owner_digest_every: Duration = Duration(900)
+
+
+class Config(Struct, frozen=True):
+    allow: tuple[Word, ...] = ()
+    confirm_off: str = ""
+    confirm_off_timeout: Duration = Duration(60)
+    trust_down_after: Duration | None = None
+    may_be_off: tuple[str, ...] = ()
+    poll_interval: Duration = Duration(60)
+    command_timeout: Duration = Duration(30)
+    command_path: tuple[str, ...] = ()
+    scheduler: Literal["auto", "moab", "maui", "none"] = "auto"
+    reader: Literal["auto", "commands", "pbs_python"] = "auto"
+    state_dir: Path = Path("/var/lib/torquewatch")
+    torque_home: Path = Path("/var/spool/torque")
+    budgets: Budgets = Budgets()
+    exempt: Exempt = Exempt()
+    metrics: Metrics = Metrics()
+    mail: Mail = Mail()
+
+    def __post_init__(self) -> None:
+        if "requeue" in self.allow and not self.confirm_off and self.trust_down_after is None:
+            raise ValueError(_NEEDS_PROOF)
+        if self.confirm_off and not "".join(self.confirm_off_command[:1]).startswith("/"):
+            raise ValueError("confirm_off must start with the full path of a program")
+        for name in ("poll_interval", "command_timeout", "confirm_off_timeout"):
+            if not 1 <= getattr(self, name) <= 86400:
+                raise ValueError(f"{name} must be between 1 s and 1 day")
+        for path in (self.state_dir, self.torque_home, *map(Path, self.command_path)):
+            if not path.is_absolute():
+                raise ValueError(f"'{path}' must be a full path")
+
+    @property
+    def confirm_off_command(self) -> list[str]:
+        return shlex.split(self.confirm_off)
+
+    @property
+    def programs(self) -> list[str]:
+        """The site's own programs that the daemon runs."""
+        mails = self.mail.owners or self.mail.administrator
+        return [*self.confirm_off_command[:1], *([self.mail.sendmail] if mails else [])]
+
+    def budget(self, word: Word) -> int:
+        limit: int = getattr(self.budgets, word)
+        return limit
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None and not os.path.lexists(DEFAULT_PATH):
+        return Config()
+    path = path or DEFAULT_PATH
+    return convert(read_toml(path), Config, path)
+
+
+def site_rules_folder(path: Path | None) -> Path:
+    return (path or DEFAULT_PATH).parent / "rules.d"

@@ -1,0 +1,64 @@
+"""Whoever can write a file that steers an armed daemon has its rights over every job."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from torquewatch.settings.config import Config
+from torquewatch.system.errors import ConfigError
+
+
+def refuse_unsafe_files(config: Config, settings: Iterable[Path]) -> None:
+    if not config.allow:
+        return
+    owners = {0, os.geteuid()}
+    programs = [*config.programs, *config.command_path, *_scripts(config)]
+    # A settings file that is missing is checked when it is first loaded; a program is not.
+    paths = [*filter(os.path.exists, settings), *map(Path, filter(os.path.isabs, programs))]
+    checks = [(path, owners) for path in paths]
+    if os.access(config.state_dir, os.F_OK):  # it is the daemon's, even when root runs `repair`
+        daemon = {config.state_dir.stat().st_uid} if os.geteuid() == 0 else set()
+        checks.append((config.state_dir, owners | daemon))
+    for path, trusted in checks:
+        if fault := _writable_by_others(path, trusted):
+            raise ConfigError(
+                f"changes are allowed, so {path} must be safe from other users, but {fault}"
+            )
+
+
+def unsafe_confirm_off(config: Config) -> str:
+    """Asked before each run, since nothing reloads when that file changes."""
+    paths = map(Path, [config.confirm_off_command[0], *_scripts(config)])
+    return next(filter(None, (_writable_by_others(path, {0, os.geteuid()}) for path in paths)), "")
+
+
+def _scripts(config: Config) -> list[str]:
+    """Files among confirm_off's arguments, as in `/bin/sh /etc/torquewatch/off`."""
+    return [*filter(os.path.isfile, filter(os.path.isabs, config.confirm_off_command[1:]))]
+
+
+def _writable_by_others(path: Path, trusted_users: set[int]) -> str:
+    """Says how someone else could change, replace or create this file, or is empty."""
+    for part, shielded in _on_the_way(path.absolute()):
+        status = part.lstat()
+        if status.st_uid not in trusted_users:
+            return f"{part} belongs to another user"
+        # In a folder like /tmp, others can add files but not replace ours.
+        if part.is_symlink() or (shielded and status.st_mode & stat.S_ISVTX):
+            continue
+        if status.st_mode & stat.S_IWOTH:
+            return f"{part} can be written by anyone"
+        if status.st_mode & stat.S_IWGRP:
+            return f"{part} can be written by its group"
+    return ""
+
+
+def _on_the_way(path: Path, has_child: bool = False, links: int = 0) -> Iterator[tuple[Path, bool]]:
+    """Each folder, link and file that leads to it, and whether the next part exists in that."""
+    for part in [path, *path.parents]:
+        if exists := os.path.lexists(part):
+            yield part, has_child
+        if exists and part.is_symlink() and links < 8:
+            yield from _on_the_way(part.parent / part.readlink(), has_child, links + 1)
+        has_child = exists

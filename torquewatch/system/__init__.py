@@ -1,0 +1,1 @@
+"""Processes, the clock, errors and text: what every layer may use."""
