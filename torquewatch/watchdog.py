@@ -20,7 +20,6 @@ from torquewatch.reading.live import LiveCluster
 from torquewatch.reading.rights import own_identity
 from torquewatch.remedy.ladder import Ladder
 from torquewatch.remedy.repairer import Repairer
-from torquewatch.scheduler.connect import Scheduler
 from torquewatch.site import Site
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import ConfigError, JournalError
@@ -60,7 +59,7 @@ class Watchdog:
         )
         self.cluster = LiveCluster(
             self._reader(),
-            Scheduler(self.commands, None if config.scheduler == "auto" else config.scheduler),
+            self.commands,
             config,
             self.clock,
             identity or own_identity(),

@@ -113,3 +113,17 @@ class HoldHistory(Struct, frozen=True):
     set_by_scheduler: bool = False
     saw_rm_failure: bool = False
     lacked_nodes: bool = False
+
+
+class Watch(Struct, frozen=True):
+    """When the scheduler was read, and how closely it has been watched."""
+
+    now: float  # by the wall clock
+    steady: float  # the same moment in steady time
+    last_read: float  # the steady time of the scheduler's previous read
+    poll_gap: float  # the seconds that were expected between the last poll and this one
+    policy: Policy
+
+    def steady_at(self, moment: float) -> float:
+        """Converts a time by the wall clock to steady time."""
+        return moment + self.steady - self.now

@@ -16,10 +16,11 @@ from torquewatch.reading import arrays, rights
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.gaps import Gaps, read_twice_if_cut_off
 from torquewatch.reading.sampling import Sampler
-from torquewatch.scheduler.connect import Scheduler
+from torquewatch.scheduler.connect import Connection
 from torquewatch.settings.config import Config
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import ReadError
+from torquewatch.system.process import Commands
 from torquewatch.torque.act_log import ActLog
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.server_log import ServerLog
@@ -32,13 +33,15 @@ class LiveCluster:
     def __init__(
         self,
         reader: CommandReader,
-        scheduler: Scheduler,
+        commands: Commands,
         config: Config,
         clock: Clock,
         identity: str,
         limits: ReadLimits,
     ) -> None:
-        self.scheduler = scheduler
+        self.scheduler = Connection(
+            commands, None if config.scheduler == "auto" else config.scheduler
+        )
         self.identity = identity
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
         self._log = ServerLog(config.torque_home / "server_logs")

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
-from torquewatch.scheduler.maui import Maui
-from torquewatch.scheduler.moab import Moab
+from torquewatch.scheduler.maui import MauiReader
+from torquewatch.scheduler.moab import MoabReader
 from torquewatch.scheduler.showq import parse_policy
 from torquewatch.system.process import Commands
 
@@ -19,12 +19,15 @@ def recognise(commands: Commands) -> SchedulerKind:
     return "none"
 
 
-class Scheduler:
+class Connection:
     def __init__(self, commands: Commands, kind: SchedulerKind | None) -> None:
         self._commands = commands
         self._kind = kind
         self._settings = ""  # the last showconfig that worked
-        self._readers: dict[str, Maui | Moab] = {"maui": Maui(commands), "moab": Moab(commands)}
+        self._readers: dict[str, MauiReader | MoabReader] = {
+            "maui": MauiReader(commands),
+            "moab": MoabReader(commands),
+        }
 
     @property
     def kind(self) -> SchedulerKind:

@@ -1,13 +1,15 @@
 """Maui: showq for every job, and checkjob for a bounded number of the held ones."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id
-from torquewatch.cluster.schedule import Schedule, ScheduledJob
+from torquewatch.cluster.schedule import HoldHistory, Schedule, ScheduledJob, Watch
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
+from torquewatch.scheduler.interface import Scheduler
 from torquewatch.scheduler.showq import HOLD_OF_STATE, parse_showq, why_incomplete
 from torquewatch.system.errors import CutOffError, ReadError
 from torquewatch.system.process import Commands
@@ -19,6 +21,7 @@ _JOB_TABLE = 4000  # Maui is built with room for 4,096 jobs, and ignores any mor
 # Maui writes showhold's lines into 256 kB without checking that they fit. Where it was built
 # with a larger job table, too many holds would crash it.
 _MOST_FOR_SHOWHOLD = 10_000
+_SHORTEST_TOLERANCE = 300  # seconds without a read, in which a hold still counts as watched
 
 # In the order in which showq prefers them.
 _STATE_OF_HOLD = {
@@ -110,7 +113,7 @@ def release_command(job: ScheduledJob) -> list[str]:
     return ["releasehold", "-b", f"^{re.escape(job.id)}$"]
 
 
-class Maui:
+class MauiReader:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         self._examined: dict[str, ScheduledJob] = {}
@@ -166,3 +169,63 @@ class Maui:
         if "\nPE: " not in text:
             raise CutOffError(f"checkjob {name} printed only part of its output")
         return text
+
+
+class Maui(Scheduler):
+    kind, title = "maui", "Maui"
+    rank = 10  # before Moab, since Maui has an mjobctl too
+    comments = (
+        r"cannot (?:start job|modify job|create reservation|debit job) ",
+        r"job rejected by RM '",
+    )
+
+    def follow_holds(
+        self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch
+    ) -> HoldHistory:
+        """Takes a batch hold for Maui's only if it was seen to arrive with a new defer.
+
+        Maui sets one in no other way, and only after DEFERCOUNT earlier defers.
+        """
+        policy, holds = watch.policy, scheduled.scheduler_holds
+        tolerance = max(_SHORTEST_TOLERANCE, watch.poll_gap)
+        if holds and scheduled.examined_at is None:
+            return replace(history, set_by_scheduler=False)
+        if "batch" not in holds:
+            return replace(
+                history,
+                holds=holds,
+                stamp=scheduled.defer_stamp,
+                free_at=watch.steady_at(scheduled.examined_at or watch.now),
+                deferred_before=history.deferred_before or bool(holds),
+                set_by_scheduler=False,
+            )
+        if "batch" in history.holds:
+            # A defer that ends early was released by someone, who then held the job again.
+            tampered = "defer" not in holds and watch.steady < history.free_at + policy.defer_time
+            unwatched = watch.steady - watch.last_read > tolerance
+            by_maui = history.set_by_scheduler and scheduled.start_count == history.start_count
+            return replace(
+                history, holds=holds, set_by_scheduler=by_maui and not tampered and not unwatched
+            )
+        by_maui = (
+            history.deferred_before
+            and watch.steady - history.free_at <= tolerance
+            and "defer" in holds
+            and scheduled.defer_stamp != history.stamp
+            and watch.now - (history.ctime or 0) >= policy.defer_count * policy.defer_time
+        )
+        return replace(
+            history, holds=holds, start_count=scheduled.start_count, set_by_scheduler=by_maui
+        )
+
+    def unsafe_to_release(self, scheduled: ScheduledJob, snapshot: Snapshot) -> str:
+        return ""
+
+    def release_command(self, scheduled: ScheduledJob) -> list[str]:
+        return release_command(scheduled)
+
+    def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
+        return "batch" not in scheduled.holds
+
+
+SCHEDULER = Maui()

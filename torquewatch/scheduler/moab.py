@@ -1,10 +1,23 @@
 """Moab: every job, with its holds and messages, in one call."""
 
 import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from torquewatch.cluster.ids import short_id
-from torquewatch.cluster.schedule import Message, Policy, Schedule, ScheduledJob, hold_message
+from torquewatch.cluster.schedule import (
+    HoldHistory,
+    Message,
+    Policy,
+    Schedule,
+    ScheduledJob,
+    Watch,
+    hold_message,
+)
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
+from torquewatch.scheduler.interface import Scheduler
 from torquewatch.scheduler.showq import HOLD_OF_STATE, says_paused
 from torquewatch.system.errors import ReadError
 from torquewatch.system.markup import Element, parse_documents
@@ -81,7 +94,7 @@ def names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> 
     return not any(pattern.search(other.id) or pattern.search(name) for name, other in others)
 
 
-class Moab:
+class MoabReader:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
 
@@ -89,3 +102,40 @@ class Moab:
         jobs = parse_jobs(self._commands.read("mjobctl", "-q", "diag", "ALL", "--format=xml"))
         status = self._commands.run("mdiag", "-S").stdout if only is None else b""
         return make_schedule(jobs, says_paused(status.decode(errors="replace")))
+
+
+class Moab(Scheduler):
+    kind, title = "moab", "Moab"
+    rank = 20
+    comments = (
+        r"cannot (?:start job|modify job|create reservation|debit job|migrate job) ",
+        r"job rejected by RM '",
+        r"(?:\d+ )?nodes? unavailable to start reserved job ",
+    )
+    can_end_defer = True
+
+    def follow_holds(
+        self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch
+    ) -> HoldHistory:
+        """Takes a hold for Moab's only if it arrived with a new message that gives its cause."""
+        cause, holds = hold_message(scheduled.messages), scheduled.scheduler_holds
+        stamp = f"{cause.created} {cause.count}" if cause else ""
+        # Where no poll saw the hold arrive, a later message may be that of a person who set it.
+        in_doubt = not history.stamp and cause is not None and cause is not scheduled.messages[-1]
+        arrived_with_cause = stamp != history.stamp and not in_doubt
+        by_moab = arrived_with_cause if holds - history.holds else history.set_by_scheduler
+        return replace(history, holds=holds, stamp=stamp, set_by_scheduler=bool(holds) and by_moab)
+
+    def unsafe_to_release(self, scheduled: ScheduledJob, snapshot: Snapshot) -> str:
+        if names_only_itself(scheduled, snapshot.schedule, snapshot.policy):
+            return ""
+        return f"Moab might read the id {scheduled.id} as a pattern that other jobs match"
+
+    def release_command(self, scheduled: ScheduledJob) -> list[str]:
+        return release_command(scheduled, min(scheduled.scheduler_holds))
+
+    def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
+        return ("defer" if "defer" in argv else "batch") not in scheduled.holds
+
+
+SCHEDULER = Moab()
