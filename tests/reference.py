@@ -5,7 +5,7 @@ import re
 import click
 
 from tests.helpers import CHECKOUT
-from torquewatch.cli import torquewatch
+from torquewatch.cli import SUMMARIES, load_command
 from torquewatch.daemon.metrics import GAUGES
 from torquewatch.diagnosis.facts import FACTS
 from torquewatch.diagnosis.rules import load_rules
@@ -55,10 +55,10 @@ def gauges():
 
 
 def commands():
-    def rows(group, prefix):
-        for name, command in sorted(group.commands.items()):
+    def rows(named, prefix):
+        for name, command in sorted(named.items()):
             if isinstance(command, click.Group):
-                yield from rows(command, f"{name} ")
+                yield from rows(command.commands, f"{name} ")
                 continue
             arguments = command.collect_usage_pieces(click.Context(command))[1:]
             options = [
@@ -69,7 +69,8 @@ def commands():
             usage = " ".join([prefix + name, *arguments])
             yield f"`{usage}`", command.help.partition("\n")[0], " ".join(f"`{o}`" for o in options)
 
-    return table("Command", "What it does", "Options", rows=rows(torquewatch, ""))
+    loaded = {name: load_command(name) for name in SUMMARIES}
+    return table("Command", "What it does", "Options", rows=rows(loaded, ""))
 
 
 def regenerated(text):

@@ -1,5 +1,6 @@
-"""The command line. Commands import what they need when they run, which keeps --help quick."""
+"""The command line. Only the command that runs is imported, which keeps every start quick."""
 
+import importlib
 import os
 from pathlib import Path
 from typing import Any
@@ -7,27 +8,44 @@ from typing import Any
 import click
 
 from torquewatch import __version__
-from torquewatch.cli import (
-    capture,
-    check,
-    controls,
-    demo,
-    explain,
-    export,
-    fits,
-    history,
-    repair,
-    report,
-    rules,
-    run,
-    status,
-)
-from torquewatch.cli.common import config_option
+from torquewatch.cli.options import config_option
 from torquewatch.system.errors import TorquewatchError
 from torquewatch.system.text import printable
 
+# For --help and completion, the first line of each command's help. The command is cli/NAME.py.
+SUMMARIES = {
+    "capture": "Save what a poll reads, without jobs' environments, for --from.",
+    "check": "Check the config, rules, rights, commands and scheduler.",
+    "demo": "Watch the daemon repair five failures on a simulated cluster.",
+    "explain": "Say why a job is not running, and what happens next.",
+    "export": "Print a file that comes with the program.",
+    "fits": "Say whether a request could ever run here.",
+    "history": "Show what was seen and done, or the whole story of one job.",
+    "ignore": "Leave a job, user, queue or node alone for a time.",
+    "pause": "Stop all repairs for a time. The daemon keeps watching.",
+    "repair": "Show the plan, ask, and carry it out.",
+    "report": "Say what is stuck and why. Changes nothing.",
+    "resume": "End a pause, or restart a stopped rule.",
+    "rules": "List, show and test the rules.",
+    "run": "Watch the cluster, and repair what the config allows.",
+    "status": "Show what the daemon may do, has left to spend, and is waiting for.",
+}
+
+
+def load_command(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+    return command
+
 
 class _Group(click.Group):
+    """Lists a stand-in for each command, and imports the real one when it is called."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         if os.environ.get("NO_COLOR"):
             ctx.color = False
@@ -38,7 +56,11 @@ class _Group(click.Group):
             ctx.exit(error.exit_status)
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Group,
+    commands=[click.Command(name, help=summary) for name, summary in SUMMARIES.items()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="torquewatch")
 @config_option
 @click.pass_context
@@ -48,14 +70,6 @@ def torquewatch(ctx: click.Context, config: Path | None) -> None:
     Exit status: 0 nothing stuck, 1 something stuck, 2 wrong usage or config, 3 cluster unreadable.
     """
     ctx.obj = config
-
-
-for _command in (
-    capture.capture, check.check, controls.ignore, controls.pause, controls.resume, demo.demo,
-    explain.explain, export.export, fits.fits, history.history, repair.repair, report.report,
-    rules.rules, run.run, status.status,
-):  # fmt: skip
-    torquewatch.add_command(_command)
 
 
 def main() -> None:

@@ -2,28 +2,26 @@ import sys
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.reading.cache import ReadLimits
+from torquewatch.reading.capture import RecordingRunner
+from torquewatch.site import Site
+from torquewatch.system.errors import ConfigError, ReadError
+from torquewatch.system.process import SystemRunner
+from torquewatch.system.text import counted, printable
+from torquewatch.watchdog import Watchdog
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False), metavar="DIR")
-@common.config_option
+@options.config_option
 @click.option(
     "--thorough", is_flag=True, help="Save every job of a large queue, however long it takes."
 )
 def capture(folder: Path, config: Path | None, thorough: bool) -> None:
     """Save what a poll reads, without jobs' environments, for --from."""
-    from msgspec.structs import replace
-
-    from torquewatch.reading.cache import ReadLimits
-    from torquewatch.reading.capture import RecordingRunner
-    from torquewatch.site import Site
-    from torquewatch.system.errors import ConfigError, ReadError
-    from torquewatch.system.process import SystemRunner
-    from torquewatch.system.text import counted, printable
-    from torquewatch.watchdog import Watchdog
-
     if folder.exists() and any(folder.iterdir()):
         raise ConfigError(f"{folder} is not empty; name a new folder")
     site = common.open_site(config)

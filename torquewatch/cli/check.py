@@ -3,19 +3,18 @@ from pathlib import Path
 
 import click
 
-from torquewatch.cli import common
+from torquewatch.checkup import check_everything
+from torquewatch.cli import common, options
+from torquewatch.system.text import printable
+from torquewatch.watchdog import Watchdog
 
 _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 
 
 @click.command()
-@common.config_option
+@options.config_option
 def check(config: Path | None) -> None:
     """Check the config, rules, rights, commands and scheduler."""
-    from torquewatch.checkup import check_everything
-    from torquewatch.system.text import printable
-    from torquewatch.watchdog import Watchdog
-
     statuses = []
     for item in check_everything(Watchdog(common.open_site(config))):
         level = click.style(f"{item.level:<5}", fg=_COLOURS[item.level])

@@ -1,18 +1,22 @@
-"""pause, resume and ignore. They write to the journal, which a daemon reads before each repair."""
+"""What pause, resume and ignore share. A daemon reads their controls before each repair."""
 
 import getpass
 import os
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
-from torquewatch.cli import common
-
-if TYPE_CHECKING:
-    from torquewatch.journal.state import Memory
+from torquewatch.cli import options
+from torquewatch.journal.state import Control, Memory
+from torquewatch.journal.store import Event, Journal
+from torquewatch.plan.controls import describe
+from torquewatch.settings.config import load_config
+from torquewatch.settings.toml_file import parse_duration
+from torquewatch.system.clock import Clock
+from torquewatch.system.text import clip, printable
 
 Kind = Literal["pause", "job", "user", "queue", "node"]
 
@@ -23,73 +27,15 @@ until_option = click.option(
 )
 
 
-@click.command()
-@common.config_option
-@why_option
-@for_option
-@until_option
-def pause(config: Path | None, why: str | None, length: str | None, until: str | None) -> None:
-    """Stop all repairs for a time. The daemon keeps watching."""
-    _set_control(config, "pause", "", why, _seconds(length, until))
-
-
-@click.command()
-@common.config_option
-@click.option("--rule", help="Instead, restart this rule after its repairs kept failing.")
-def resume(config: Path | None, rule: str | None) -> None:
-    """End a pause, or restart a stopped rule."""
-    from torquewatch.system.errors import ConfigError
-    from torquewatch.system.text import unknown_name
-
-    if rule is None:
-        _change(config, "", lambda memory: "resumed" if memory.controls.pop("pause", None) else "")
-        return
-    name, known = rule.lower(), common.open_site(config).rules
-    if name not in known:
-        raise ConfigError(unknown_name("rule", rule, known))
-    _change(config, "", lambda memory: f"{name} restarted" if memory.rules.pop(name, None) else "")
-
-
-@click.command()
-@click.argument("job", required=False, type=common.job_id, metavar="[JOB]")
-@click.option("--user", help="Every job of this user.")
-@click.option("--queue", help="Every job in this queue.")
-@click.option("--node", help="This node, and every job on it.")
-@common.config_option
-@why_option
-@for_option
-@until_option
-@click.option("--end", is_flag=True, help="Stop ignoring it now.")
-def ignore(
-    job: str | None, user: str | None, queue: str | None, node: str | None, config: Path | None,
-    why: str | None, length: str | None, until: str | None, end: bool,
-) -> None:  # fmt: skip
-    """Leave a job, user, queue or node alone for a time."""
-    given: dict[Kind, str | None] = {"job": job, "user": user, "queue": queue, "node": node}
-    named = [(kind, target.strip()) for kind, target in given.items() if target]
-    if len(named) != 1:
-        raise click.UsageError("name one job, or one of --user, --queue and --node")
-    kind, target = named[0]
-    if kind == "job":
-        target = target.partition(".")[0]
-    if end:
-        key = f"{kind} {target}"
-        _change(config, target, lambda memory: _end(memory, key) and f"{key} is no longer ignored")
-    else:
-        _set_control(config, kind, target, why, _seconds(length, until))
-
-
-def _end(memory: "Memory", key: str) -> str:
-    """Names are matched in any letter case. Empty if there was no such control."""
+def end_control(memory: Memory, key: str) -> str:
+    """Removes the control `key`, in any letter case, and returns the names that it removed."""
     same = [other for other in memory.controls if other.lower() == key.lower()]
     for other in same:
         del memory.controls[other]
     return ", ".join(same)
 
 
-def _seconds(length: str | None, until: str | None) -> float:
-    from torquewatch.settings.toml_file import parse_duration
-
+def seconds_until_end(length: str | None, until: str | None) -> float:
     if (length is None) == (until is None):
         raise click.UsageError("say when it ends, with either --for or --until")
     try:
@@ -109,17 +55,13 @@ def _who() -> str:
     return os.environ.get("SUDO_USER") or getpass.getuser()
 
 
-def _set_control(
+def set_control(
     config: Path | None, kind: Kind, target: str, why: str | None, seconds: float
 ) -> None:
-    from torquewatch.journal.state import Control
-    from torquewatch.plan.controls import describe
-    from torquewatch.system.text import clip
-
     if not why:
         raise click.UsageError("give a reason with --why")
 
-    def add(memory: "Memory") -> str:
+    def add(memory: Memory) -> str:
         now = memory.timeline.steady
         control = Control(
             kind, target, _who(), clip(why).encode(errors="replace").decode(), now + seconds
@@ -127,25 +69,20 @@ def _set_control(
         memory.controls = {
             key: other for key, other in memory.controls.items() if other.until > now
         }
-        _end(memory, control.key)
+        end_control(memory, control.key)
         memory.controls[control.key] = control
         return describe(control, now)
 
-    _change(config, target, add)
+    change(config, target, add)
 
 
-def _change(config: Path | None, subject: str, change: Callable[["Memory"], str]) -> None:
-    """`change` says what it did, or nothing if there was nothing to do."""
-    from torquewatch.journal.store import Event, Journal
-    from torquewatch.settings.config import load_config
-    from torquewatch.system.clock import Clock
-    from torquewatch.system.text import printable
-
+def change(config: Path | None, subject: str, edit: Callable[[Memory], str]) -> None:
+    """Applies `edit` to the journal, and prints what it returns: what it did, or nothing."""
     clock = Clock()
-    journal = Journal(load_config(common.config_path(config)).state_dir, clock)
+    journal = Journal(load_config(options.config_path(config)).state_dir, clock)
     is_new = os.geteuid() == 0 and not journal.path.parent.exists()
     memory = journal.load()
-    if done := change(memory):
+    if done := edit(memory):
         text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
         journal.save(memory, [Event(clock.wall(), "control", "", subject, text)])
     click.echo(printable(done or "There was nothing to end."))

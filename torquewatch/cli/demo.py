@@ -2,6 +2,8 @@ import sys
 
 import click
 
+from torquewatch.simulator.demo import run_demo
+
 
 @click.command()
 @click.option(
@@ -14,6 +16,4 @@ import click
 )
 def demo(serve: str) -> None:
     """Watch the daemon repair five failures on a simulated cluster."""
-    from torquewatch.simulator.demo import run_demo
-
     sys.exit(0 if run_demo(serve) else 1)

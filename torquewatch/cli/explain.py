@@ -1,29 +1,27 @@
 import contextlib
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.journal.state import Memory
+from torquewatch.journal.store import Event, Journal
+from torquewatch.outputs import explanation
+from torquewatch.plan.assess import assess
+from torquewatch.reading.saved import read_saved
+from torquewatch.system.errors import ConfigError, JournalError, ReadError
+from torquewatch.watchdog import Watchdog
 
 
 @click.command()
-@click.argument("job", type=common.job_id)
-@common.config_option
-@common.from_option
-@common.format_option
+@click.argument("job", type=options.job_id)
+@options.config_option
+@options.from_option
+@options.format_option
 def explain(job: str, config: Path | None, saved: Path | None, output: str) -> None:
     """Say why a job is not running, and what happens next."""
-    from dataclasses import replace
-
-    from torquewatch.journal.state import Memory
-    from torquewatch.journal.store import Event, Journal
-    from torquewatch.outputs import explanation
-    from torquewatch.plan.assess import assess
-    from torquewatch.reading.saved import read_saved
-    from torquewatch.system.errors import ConfigError, JournalError, ReadError
-    from torquewatch.watchdog import Watchdog
-
     site = common.open_site(config, for_any_user=True)
     history: list[Event] = []
     memory, fault = Memory(), ""

@@ -3,6 +3,9 @@ import sys
 from pathlib import Path
 
 import click
+from click.shell_completion import get_completion_class
+
+from torquewatch.system.shipped import shipped
 
 FILES = {
     "config": "examples/torquewatch.toml",
@@ -29,10 +32,6 @@ def export(name: str) -> None:
     NAME is config, unit, hardening, alerts, dashboard, confirm-off, submit-filter,
     bash-completion, zsh-completion or fish-completion.
     """
-    from click.shell_completion import get_completion_class
-
-    from torquewatch.system.shipped import shipped
-
     if completion := get_completion_class(name.removesuffix("-completion")):
         root = click.get_current_context().find_root().command
         click.echo(completion(root, {}, "torquewatch", "_TORQUEWATCH_COMPLETE").source())

@@ -1,8 +1,14 @@
 from pathlib import Path
 
 import click
+import msgspec
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.journal.store import Journal
+from torquewatch.outputs.history import story
+from torquewatch.settings.config import load_config
+from torquewatch.system.clock import Clock
+from torquewatch.system.text import iso_time
 
 _OF_ONE_SUBJECT = 10_000
 _OF_ALL = 50
@@ -10,8 +16,8 @@ _OF_ALL = 50
 
 @click.command()
 @click.argument("subject", required=False, metavar="[JOB|NODE]")
-@common.config_option
-@common.format_option
+@options.config_option
+@options.format_option
 @click.option(
     "--limit",
     "-n",
@@ -20,15 +26,7 @@ _OF_ALL = 50
 )
 def history(subject: str | None, config: Path | None, output: str, limit: int | None) -> None:
     """Show what was seen and done, or the whole story of one job."""
-    import msgspec
-
-    from torquewatch.journal.store import Journal
-    from torquewatch.outputs.history import story
-    from torquewatch.settings.config import load_config
-    from torquewatch.system.clock import Clock
-    from torquewatch.system.text import iso_time
-
-    journal = Journal(load_config(common.config_path(config)).state_dir, Clock(), writable=False)
+    journal = Journal(load_config(options.config_path(config)).state_dir, Clock(), writable=False)
     most = limit or (_OF_ONE_SUBJECT if subject else _OF_ALL)
     events = journal.events(subject, most) if journal.was_created else []
     if output == "json":

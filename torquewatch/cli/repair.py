@@ -3,12 +3,19 @@ from pathlib import Path
 
 import click
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.cluster.ids import names_job
+from torquewatch.outputs.history import event_line
+from torquewatch.outputs.report import decision_lines
+from torquewatch.plan.planner import Planner
+from torquewatch.system.errors import ReadError
+from torquewatch.system.text import counted, printable
+from torquewatch.watchdog import Watchdog
 
 
 @click.command()
-@click.argument("jobs", nargs=-1, type=common.job_id, metavar="[JOB]...")
-@common.config_option
+@click.argument("jobs", nargs=-1, type=options.job_id, metavar="[JOB]...")
+@options.config_option
 @click.option(
     "--yes", "-y", is_flag=True, help="Carry out due repairs without asking. Vouches for nothing."
 )
@@ -17,14 +24,6 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
 
     It does only what the config allows. Where a repair lacks proof, you can vouch for it.
     """
-    from torquewatch.cluster.ids import names_job
-    from torquewatch.outputs.history import event_line
-    from torquewatch.outputs.report import decision_lines
-    from torquewatch.plan.planner import Planner
-    from torquewatch.system.errors import ReadError
-    from torquewatch.system.text import counted, printable
-    from torquewatch.watchdog import Watchdog
-
     site = common.open_site(config)
     site.refuse_unsafe_files()
     watchdog = Watchdog(site)

@@ -1,15 +1,23 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.cluster.node import marking_may_be_off
+from torquewatch.journal.state import Memory
+from torquewatch.outputs import report as outputs
+from torquewatch.plan.assess import assess
+from torquewatch.reading.cache import ReadLimits
+from torquewatch.reading.saved import read_saved
+from torquewatch.watchdog import Watchdog
 
 
 @click.command()
-@common.config_option
-@common.from_option
-@common.format_option
+@options.config_option
+@options.from_option
+@options.format_option
 @click.option(
     "--all", "everything", is_flag=True, help="List every finding, not ten of each cause."
 )
@@ -20,25 +28,13 @@ def report(
     config: Path | None, saved: Path | None, output: str, everything: bool, thorough: bool
 ) -> None:
     """Say what is stuck and why. Changes nothing."""
-    from dataclasses import replace
-
-    from torquewatch.outputs import report as outputs
-
     site = common.open_site(config)
     with common.progress("Reading the queue"):
         if saved:
-            from torquewatch.cluster.node import marking_may_be_off
-            from torquewatch.journal.state import Memory
-            from torquewatch.plan.assess import assess
-            from torquewatch.reading.saved import read_saved
-
             snapshot = read_saved(saved)
             nodes = marking_may_be_off(snapshot.nodes, site.config.may_be_off)
             assessment = assess(site, replace(snapshot, nodes=nodes), Memory())
         else:
-            from torquewatch.reading.cache import ReadLimits
-            from torquewatch.watchdog import Watchdog
-
             watchdog = Watchdog(site, limits=ReadLimits(routine=sys.maxsize) if thorough else None)
             memory, fault = watchdog.borrow_memory()
             assessment = replace(watchdog.assess(memory), journal_fault=fault)

@@ -2,11 +2,13 @@ from pathlib import Path
 
 import click
 
-from torquewatch.cli import common
+from torquewatch.cli import common, options
+from torquewatch.daemon.log import start_logging
+from torquewatch.daemon.loop import Daemon
 
 
 @click.command()
-@common.config_option
+@options.config_option
 @click.option(
     "--log-format",
     type=click.Choice(["text", "json"], case_sensitive=False),
@@ -18,9 +20,6 @@ def run(config: Path | None, log_format: str) -> None:
 
     SIGTERM stops it cleanly. SIGHUP reloads the config and rules.
     """
-    from torquewatch.daemon.log import start_logging
-    from torquewatch.daemon.loop import Daemon
-
     site = common.open_site(config)
     site.refuse_unsafe_files()
     start_logging(as_json=log_format == "json")

@@ -1,0 +1,43 @@
+"""The options and argument types that several commands share."""
+
+import os
+from pathlib import Path
+
+import click
+
+from torquewatch.cluster.ids import is_job_id
+
+config_option = click.option(
+    "--config",
+    "-c",
+    type=click.Path(path_type=Path),
+    help="The config file, with rules.d beside it.  [default: /etc/torquewatch/torquewatch.toml]",
+)
+from_option = click.option(
+    "--from",
+    "saved",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Read saved output instead of the cluster.",
+)
+format_option = click.option(
+    "--format",
+    "output",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="Text for people, or JSON.",
+)
+
+
+def config_path(given: Path | None) -> Path | None:
+    """Returns the config named after the command, before it, or in TORQUEWATCH_CONFIG."""
+    from_environment = os.environ.get("TORQUEWATCH_CONFIG")
+    before: Path | None = click.get_current_context().find_root().obj
+    return given or before or (Path(from_environment) if from_environment else None)
+
+
+def job_id(text: str) -> str:
+    """Returns a job id from the command line, and refuses any other text."""
+    if not is_job_id(wanted := text.strip()):
+        raise click.BadParameter(f"{text!r} is no job id like 123, 123.server, '123[4]' or '123[]'")
+    return wanted
