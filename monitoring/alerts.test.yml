@@ -32,7 +32,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, source: jobs}
             exp_annotations:
-              summary: torquewatch cannot read all of the cluster
+              summary: torquewatch cannot read part of the cluster's state, and may miss stuck jobs
               runbook: docs/runbook.md#torquewatchblind
 
   - interval: 1m
@@ -46,7 +46,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: Repairs have been paused for 12 hours
+              summary: torquewatch's repairs have been paused for 12 hours
               runbook: docs/runbook.md#torquewatchpausedtoolong
 
   - interval: 1m
@@ -60,7 +60,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, rule: never-fits}
             exp_annotations:
-              summary: 2 findings of never-fits need a person
+              summary: "Findings of the rule never-fits that need a person: 2"
               runbook: docs/runbook.md#torquewatchpersonneeded
 
   - interval: 1m
@@ -76,7 +76,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: Repairs keep failing
+              summary: torquewatch's repairs keep failing
               runbook: docs/runbook.md#torquewatchrepairsfailing
 
   - interval: 1m
@@ -92,7 +92,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: The journal or the new config cannot be used
+              summary: torquewatch cannot use its journal, or refused a new config
               runbook: docs/runbook.md#torquewatchcannotrepair
 
   - interval: 1m
@@ -112,7 +112,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, word: purge}
             exp_annotations:
-              summary: The hourly budget for purge is spent
+              summary: The hourly budget for purge is spent, or nearly spent
               runbook: docs/runbook.md#torquewatchbudgetspent
 
   - interval: 1m
@@ -144,5 +144,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, rule: scheduler-stalled}
             exp_annotations:
-              summary: The scheduler is silent or paused, or starts nothing
+              summary: The scheduler does not answer, is paused, or starts no jobs
               runbook: docs/runbook.md#torquewatchschedulerstalled

@@ -21,7 +21,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: "torquewatch cannot read all of the cluster"
+          summary: "torquewatch cannot read part of the cluster's state, and may miss stuck jobs"
           runbook: docs/runbook.md#torquewatchblind
 
       - alert: TorquewatchPausedTooLong
@@ -30,7 +30,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "Repairs have been paused for 12 hours"
+          summary: "torquewatch's repairs have been paused for 12 hours"
           runbook: docs/runbook.md#torquewatchpausedtoolong
 
       - alert: TorquewatchPersonNeeded
@@ -39,7 +39,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "{{ $value }} findings of {{ $labels.rule }} need a person"
+          summary: "Findings of the rule {{ $labels.rule }} that need a person: {{ $value }}"
           runbook: docs/runbook.md#torquewatchpersonneeded
 
       - alert: TorquewatchRepairsFailing
@@ -50,7 +50,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: "Repairs keep failing"
+          summary: "torquewatch's repairs keep failing"
           runbook: docs/runbook.md#torquewatchrepairsfailing
 
       - alert: TorquewatchCannotRepair
@@ -59,7 +59,7 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: "The journal or the new config cannot be used"
+          summary: "torquewatch cannot use its journal, or refused a new config"
           runbook: docs/runbook.md#torquewatchcannotrepair
 
       - alert: TorquewatchBudgetSpent
@@ -70,7 +70,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "The hourly budget for {{ $labels.word }} is spent"
+          summary: "The hourly budget for {{ $labels.word }} is spent, or nearly spent"
           runbook: docs/runbook.md#torquewatchbudgetspent
 
       - alert: TorquewatchManyNodesDown
@@ -92,5 +92,5 @@ groups:
         labels:
           severity: page
         annotations:
-          summary: "The scheduler is silent or paused, or starts nothing"
+          summary: "The scheduler does not answer, is paused, or starts no jobs"
           runbook: docs/runbook.md#torquewatchschedulerstalled

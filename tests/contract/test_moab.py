@@ -68,7 +68,7 @@ def test_a_race_that_names_no_job_is_released_once_none_is_over_its_walltime(moa
     watcher = watch(moab)
     watcher.watch(900)
     assert (watcher.verdict(job), watcher.changes) == (("walltime-race", "wait"), [])
-    assert "another job overran" in watcher.decision(job).finding.summary
+    assert "another job ran past" in watcher.decision(job).finding.summary
     moab.must("root", f"qdel {overrunning}")
     watcher.watch(900)
     assert watcher.changes == [["mjobctl", "-u", "batch", "2"]]
