@@ -41,9 +41,9 @@ def test_every_setting_is_documented():
     ] == []
 
 
-def test_the_tests_that_the_safety_page_names_exist():
+def test_the_tests_that_the_evidence_page_names_exist():
     source = "".join(path.read_text() for path in (CHECKOUT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", page("safety.md"))
+    named = re.findall(r"`(test_\w+)`", page("evidence.md"))
     assert len(named) > 30
     assert [name for name in named if f"def {name}(" not in source] == []
 
