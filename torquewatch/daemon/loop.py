@@ -1,15 +1,11 @@
 """The long-running process: one poll at a time, signals, metrics and systemd's watchdog."""
 
-import logging
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 from prometheus_client import start_http_server, write_to_textfile
 
 from torquewatch import __version__
@@ -17,6 +13,7 @@ from torquewatch.daemon import systemd
 from torquewatch.daemon.log import log, log_poll
 from torquewatch.daemon.mail import send_mail
 from torquewatch.daemon.metrics import Metrics
+from torquewatch.daemon.schedule import PollSchedule
 from torquewatch.journal.locks import Lock
 from torquewatch.site import Site, load_site
 from torquewatch.system.clock import Clock
@@ -25,10 +22,11 @@ from torquewatch.system.process import Result, Runner, SystemRunner
 from torquewatch.watchdog import Poll, Watchdog
 
 _TIME_TO_FINISH = 10  # after SIGTERM, before running commands are cut off
+_TICK = 0.25  # how often the main thread looks at signals and the clock, and answers systemd
 
 
 class _Heartbeat:
-    """Notes each finished command, which is how a long poll shows that it is alive."""
+    """Runs commands, and notes when each must have ended, to tell a long poll from a hung one."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -59,7 +57,7 @@ class Daemon:
         self._adopt(site)
         self.metrics = Metrics(site)
         self._stopping = self._reloading = self._polling = False
-        self._due = 0.0  # by the monotonic clock
+        self._schedule = PollSchedule(self._poll, site.config.poll_interval / speed)
         folder = site.config.state_dir
         self._lock = Lock(folder / "daemon.lock", f"another daemon is using {folder}")
         self._lock_fault = ""
@@ -86,60 +84,49 @@ class Daemon:
                 self.watchdog.cluster.reader.name,
                 allowed,
             )
-            self._loop()
+            self._supervise()
         if self._displaced:
             raise self._displaced
 
     def _keep_lock(self) -> None:
-        """Before each poll too, since its file may have been removed, or unusable at the start."""
+        """Takes the daemon's lock, or keeps it.
+
+        Each poll calls this, since the file may have been removed, or unusable at the start.
+        """
         try:
             self._lock.take()
         except BusyError:
             raise
         except JournalError as error:
             if str(error) != self._lock_fault:
-                log.error("no repairs until this is mended: %s", error)
+                log.error("repairing nothing until this is fixed: %s", error)
             self._lock_fault = str(error)
         else:
             self._lock_fault = ""
 
-    def _loop(self) -> None:
-        # It would warn of each overlap that it prevents.
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        scheduler = BackgroundScheduler(executors={"default": ThreadPoolExecutor(1)}, timezone=UTC)
-        # Each poll sets the time of the next. The trigger is only the fallback.
-        job = scheduler.add_job(
-            self._poll, "interval", days=2, coalesce=True, misfire_grace_time=None
-        )
-        scheduler.start()
+    def _supervise(self) -> None:
+        """Starts the polls, then serves signals and systemd's watchdog until told to stop."""
+        self._schedule.start()
         systemd.notify("READY=1")
-        fed = 0.0
         try:
             while not self._stopping:
                 if self._reloading:
                     self._load_again()
-                now = time.monotonic()
-                # APScheduler goes by the wall clock, so a step of that would move a planned time.
-                if not self._polling and now >= self._due:
-                    job.modify(next_run_time=datetime.now(UTC) - timedelta(seconds=1))
-                if now - fed >= 0.5 and (not self._polling or now < self._heartbeat.alive_until):
+                if not self._polling or time.monotonic() < self._heartbeat.alive_until:
                     systemd.notify("WATCHDOG=1")
-                    fed = now
-                time.sleep(
-                    min(0.2, max(0.01, self._due - now))
-                    if not self._polling
-                    else 0.2 / self._speed + 0.005
-                )
+                self._schedule.follow_clock()
+                time.sleep(_TICK)
         finally:
             systemd.notify("STOPPING=1")
-            self._shut_down(scheduler)
+            self._shut_down()
 
-    def _poll(self) -> None:
-        if self._stopping or time.monotonic() < self._due:
-            return
-        self._polling, started = True, time.monotonic()
+    def _poll(self) -> float:
+        """Polls once, and returns the seconds from the start of this poll to the next."""
         site, self._next_site = self._next_site, None
         delay: float = (site or self.watchdog.site).config.poll_interval
+        if self._stopping:
+            return delay
+        self._polling = True
         try:
             self._keep_lock()
             if site:
@@ -155,13 +142,13 @@ class Daemon:
             self._publish(poll)
         except BusyError as error:
             self._displaced, self._stopping = error, True
+        except MemoryError:
+            log.error("this poll ran out of memory; free some, or raise the daemon's limit")
         except Exception:
-            log.exception("this poll failed; please report it")
+            log.exception("this poll failed because of a fault in torquewatch; please report it")
         finally:
-            self._due = (
-                0 if self._next_site else max(started + delay / self._speed, time.monotonic())
-            )
             self._polling = False
+        return delay / self._speed
 
     def _publish(self, poll: Poll) -> None:
         site = self.watchdog.site
@@ -180,6 +167,7 @@ class Daemon:
         self.watchdog = Watchdog(site, self._heartbeat, self._clock, self._identity)
 
     def _load_again(self) -> None:
+        """Reads the config and rules for the next poll, or keeps the old ones if they are wrong."""
         self._reloading, old = False, self.watchdog.site
         systemd.notify("RELOADING=1")
         try:
@@ -190,13 +178,14 @@ class Daemon:
                 old.config.state_dir,
                 old.config.metrics.listen,
             ):
-                raise ConfigError("a new state_dir or metrics.listen needs a restart")
-        except ConfigError as error:
+                raise ConfigError("to change state_dir or metrics.listen, restart the daemon")
+        except (ConfigError, OSError) as error:
             self.metrics.config_up = False
             log.error("keeping the old config: %s", error)
         else:
-            self.metrics.config_up, self._next_site, self._due = True, site, 0
+            self.metrics.config_up, self._next_site = True, site
             log.info("config reloaded; may do: %s", ", ".join(site.config.allow) or "nothing")
+            self._schedule.poll_now()
         systemd.notify("READY=1")
 
     def _serve_metrics(self, stack: ExitStack) -> None:
@@ -220,13 +209,19 @@ class Daemon:
             ):
                 stack.callback(signal.signal, number, signal.signal(number, handler))
 
-    def _shut_down(self, scheduler: BackgroundScheduler) -> None:
-        """A command that is cut off keeps its intent in the journal, for the next start."""
-        self._stopping, deadline = True, time.monotonic() + _TIME_TO_FINISH
-        while self._polling and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if isinstance(self._heartbeat.runner, SystemRunner):
-            self._heartbeat.runner.give_up.set()
-        scheduler.shutdown()
+    def _shut_down(self) -> None:
+        """Lets the running poll end, and cuts off its commands if that takes too long.
+
+        A command that is cut off keeps its intent in the journal, for the next start.
+        """
+        self._stopping = True
+        cut_off = threading.Timer(_TIME_TO_FINISH, self._cut_off_commands)
+        cut_off.start()
+        self._schedule.stop()
+        cut_off.cancel()
         self.watchdog.journal.close()
         log.info("stopped")
+
+    def _cut_off_commands(self) -> None:
+        if isinstance(self._heartbeat.runner, SystemRunner):
+            self._heartbeat.runner.give_up.set()
