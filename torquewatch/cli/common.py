@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +15,6 @@ from torquewatch.cli.options import config_path
 from torquewatch.diagnosis.rules import load_rules
 from torquewatch.settings.config import DEFAULT_PATH, Config
 from torquewatch.site import Site, load_site
-
-_PROGRESS_AFTER = 0.7
 
 
 def open_site(given: Path | None, for_any_user: bool = False) -> Site:
@@ -42,27 +41,23 @@ def print_json(value: object) -> None:
 
 @contextmanager
 def progress(text: str) -> Iterator[None]:
-    """Shows a spinner and the time so far at a terminal, once a read has proved to be long."""
-    done = threading.Event()
+    """Shows `text` and the time so far at a terminal, once a read has proved to be long."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done, started = threading.Event(), time.monotonic()
 
     def show() -> None:
-        if done.wait(_PROGRESS_AFTER):
-            return
-        # Importing rich is slow, and most reads end before it is needed.
-        from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+        line = ""
+        while not done.wait(1):
+            line = f"{text}: {time.monotonic() - started:.0f} s"
+            click.echo(f"\r{line}", nl=False, err=True)
+        click.echo(line and f"\r{' ' * len(line)}\r", nl=False, err=True)
 
-        columns = (SpinnerColumn(), text, TimeElapsedColumn())
-        with Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-        ) as bar:
-            bar.add_task(text, total=None)
-            done.wait()
-
-    spinner = threading.Thread(target=show if sys.stderr.isatty() else None)
-    spinner.start()
+    counter = threading.Thread(target=show)
+    counter.start()
     try:
         yield
     finally:
         done.set()
-        spinner.join()
+        counter.join()
