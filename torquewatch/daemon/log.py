@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 
-from torquewatch.outputs.history import event_line
+from torquewatch.outputs.history import event_line, shortened
 from torquewatch.system.text import iso_time, local_time, printable
 from torquewatch.watchdog import Poll
 
@@ -38,15 +38,17 @@ class _Formatter(logging.Formatter):
 
 
 def start_logging(as_json: bool) -> None:
+    """Sends the log to stderr. Libraries get to log only their errors."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     log.setLevel(logging.INFO)
 
 
-def log_poll(poll: Poll) -> None:
+def log_poll(poll: Poll, every_event: bool = False) -> None:
+    """Logs what a poll found and did, what it could not read, and its summary."""
     observations = 0
-    for event in poll.events:
+    for event in poll.events if every_event else shortened(poll.events):
         observations += event.kind in _OBSERVATIONS
         if event.kind not in _OBSERVATIONS or observations <= _MOST_OBSERVATIONS:
             level = logging.WARNING if event.kind in _WARNINGS else logging.INFO
