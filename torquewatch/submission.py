@@ -47,11 +47,8 @@ def judge_submission(words: Sequence[str], piped: bytes | None, source: Config |
 
 
 def _read_script(name: str) -> bytes:
-    try:
-        with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-            return file.read(_DIRECTIVES_WITHIN)
-    except OSError as error:
-        raise ConfigError(f"{name}: {error.strerror}") from None
+    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
+        return file.read(_DIRECTIVES_WITHIN)
 
 
 def _read_cluster(source: Config | Path, in_a_hurry: bool) -> Snapshot:

@@ -2,15 +2,15 @@
 
 import importlib
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from torquewatch import __version__
+from torquewatch.cli import failures
 from torquewatch.cli.options import config_option
-from torquewatch.system.errors import TorquewatchError
-from torquewatch.system.text import printable
 
 # For --help and completion, the first line of each command's help. The command is cli/NAME.py.
 SUMMARIES = {
@@ -46,14 +46,15 @@ class _Group(click.Group):
         name, _, rest = super().resolve_command(ctx, args)
         return name, load_command(name) if name else None, rest
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with failures.in_one_line():  # --help and --version print from here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         if os.environ.get("NO_COLOR"):
             ctx.color = False
-        try:
+        with failures.in_one_line():
             return super().invoke(ctx)
-        except TorquewatchError as error:
-            click.echo(f"torquewatch: {printable(str(error))}", err=True)
-            ctx.exit(error.exit_status)
 
 
 @click.group(
@@ -73,4 +74,8 @@ def torquewatch(ctx: click.Context, config: Path | None) -> None:
 
 
 def main() -> None:
-    torquewatch(prog_name="torquewatch")
+    try:
+        torquewatch(prog_name="torquewatch")
+    except Exception:  # a fault in torquewatch: show the traceback, but do not exit 1, "stuck"
+        sys.excepthook(*sys.exc_info())
+        sys.exit(failures.NO_ANSWER)

@@ -15,7 +15,9 @@ from torquewatch.watchdog import Watchdog
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path, file_okay=False), metavar="DIR")
+@click.argument(
+    "folder", type=click.Path(path_type=Path, file_okay=False, readable=False), metavar="DIR"
+)
 @options.config_option
 @click.option(
     "--thorough", is_flag=True, help="Save every job of a large queue, however long it takes."

@@ -36,7 +36,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def print_json(value: object) -> None:
     """Prints JSON in ASCII, so that no character of users' text reaches a terminal raw."""
-    click.echo(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+    click.echo(json.dumps(value, indent=2 if sys.stdout and sys.stdout.isatty() else None))
 
 
 @contextmanager

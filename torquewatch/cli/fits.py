@@ -16,7 +16,7 @@ REJECTED = 255  # what qsub takes as a submit filter's refusal
 @click.argument(
     "qsub_options", nargs=-1, type=click.UNPROCESSED, metavar="QSUB-OPTIONS... [SCRIPT]"
 )
-@click.option("--config", type=click.Path(path_type=Path), help="The config file.")
+@click.option("--config", type=options.PATH, help="The config file.")
 @options.from_option
 @options.format_option
 @click.option(

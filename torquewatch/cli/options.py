@@ -7,16 +7,19 @@ import click
 
 from torquewatch.cluster.ids import is_job_id
 
+# A path that cannot be read is reported when it is opened, in one line and not as wrong usage.
+PATH = click.Path(path_type=Path, readable=False)
+
 config_option = click.option(
     "--config",
     "-c",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="The config file, with rules.d beside it.  [default: /etc/torquewatch/torquewatch.toml]",
 )
 from_option = click.option(
     "--from",
     "saved",
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="DIR",
     help="Read saved output instead of the cluster.",
 )
@@ -39,5 +42,7 @@ def config_path(given: Path | None) -> Path | None:
 def job_id(text: str) -> str:
     """Returns a job id from the command line, and refuses any other text."""
     if not is_job_id(wanted := text.strip()):
-        raise click.BadParameter(f"{text!r} is no job id like 123, 123.server, '123[4]' or '123[]'")
+        raise click.BadParameter(
+            f"{text!r} is not a job id; write it like 123, 123.server, '123[4]' or '123[]'"
+        )
     return wanted

@@ -42,6 +42,7 @@ def test(names: tuple[str, ...], config: Path | None) -> None:
     chosen = [_named(known, name) for name in names] or list(known.values())
     passed = failed = 0
     for rule in (rule for rule in chosen if rule.file.enabled):
+        _open_captures(rule)
         outcomes = list(run_examples(rule, known))
         if not outcomes:
             click.echo(f"none  {rule.name} has no examples")
@@ -58,3 +59,11 @@ def _named(known: Mapping[str, Rule], name: str) -> Rule:
     if name.lower() not in known:
         raise ConfigError(unknown_name("rule", name, known))
     return known[name.lower()]
+
+
+def _open_captures(rule: Rule) -> None:
+    """Raises OSError for a saved file that cannot be read, which is no fault of the rule."""
+    for example in (*rule.file.must_match, *rule.file.must_not_match):
+        if example.capture:
+            for path in filter(Path.is_file, (rule.paths[-1].parent / example.capture).rglob("*")):
+                path.open("rb").close()

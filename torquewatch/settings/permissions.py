@@ -1,4 +1,7 @@
-"""Whoever can write a file that steers an armed daemon has its rights over every job."""
+"""Refuses config, rules and programs that other users could change.
+
+Whoever can write a file that steers an armed daemon has its rights over every job.
+"""
 
 import os
 import stat
@@ -10,6 +13,7 @@ from torquewatch.system.errors import ConfigError
 
 
 def refuse_unsafe_files(config: Config, settings: Iterable[Path]) -> None:
+    """Raises ConfigError if changes are allowed and another user could alter one of the files."""
     if not config.allow:
         return
     owners = {0, os.geteuid()}
@@ -23,18 +27,22 @@ def refuse_unsafe_files(config: Config, settings: Iterable[Path]) -> None:
     for path, trusted in checks:
         if fault := _writable_by_others(path, trusted):
             raise ConfigError(
-                f"changes are allowed, so {path} must be safe from other users, but {fault}"
+                f"{path} is not safe from other users: {fault}. The config allows changes to jobs, "
+                "so fix that with chown or chmod first"
             )
 
 
 def unsafe_confirm_off(config: Config) -> str:
-    """Asked before each run, since nothing reloads when that file changes."""
+    """Says how another user could change the confirm_off program, or returns "".
+
+    It is checked before each run, since nothing reloads when that file changes.
+    """
     paths = map(Path, [config.confirm_off_command[0], *_scripts(config)])
     return next(filter(None, (_writable_by_others(path, {0, os.geteuid()}) for path in paths)), "")
 
 
 def _scripts(config: Config) -> list[str]:
-    """Files among confirm_off's arguments, as in `/bin/sh /etc/torquewatch/off`."""
+    """Returns the files among confirm_off's arguments, as in `/bin/sh /etc/torquewatch/off`."""
     return [*filter(os.path.isfile, filter(os.path.isabs, config.confirm_off_command[1:]))]
 
 
@@ -55,7 +63,7 @@ def _writable_by_others(path: Path, trusted_users: set[int]) -> str:
 
 
 def _on_the_way(path: Path, has_child: bool = False, links: int = 0) -> Iterator[tuple[Path, bool]]:
-    """Each folder, link and file that leads to it, and whether the next part exists in that."""
+    """Yields each folder, link and file on the way to `path`, and whether the next part exists."""
     for part in [path, *path.parents]:
         if exists := os.path.lexists(part):
             yield part, has_child

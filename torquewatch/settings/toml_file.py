@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from torquewatch.cluster.units import parse_clock
-from torquewatch.system.errors import ConfigError
+from torquewatch.system.errors import ConfigError, cannot_open
 from torquewatch.system.text import clip, unknown_name
 
 T = TypeVar("T")
@@ -38,6 +38,7 @@ class Duration(float):
 
 
 def parse_duration(value: object) -> Duration:
+    """Reads `90m`, `1 hour, 30 minutes`, `01:30:00` or `PT1H30M`. A bare number is refused."""
     text = " ".join(str(value).lower().split())
     if text.startswith("p"):  # ISO 8601, where an M before the T would mean months
         days, _, time = text[1:].partition("t")
@@ -59,13 +60,15 @@ def parse_duration(value: object) -> Duration:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Reads a file, or raises a ConfigError that names the file and the line at fault."""
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise ConfigError(f"{path}: larger than the limit of {FILE_LIMIT >> 20} MB")
         text = path.read_text("utf-8-sig")
         return tomllib.loads(text)
     except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
+        error.filename = path  # a failed read names no file
+        raise ConfigError(cannot_open(error)) from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8, which TOML requires; save it as UTF-8") from None
     except ValueError as error:
@@ -81,15 +84,17 @@ def key_name(key: str) -> str:
 
 
 def tidy_keys(table: Mapping[str, Any], where: object) -> dict[str, Any]:
+    """Returns the table with its keys in lower case, and with `_` for `-`."""
     tidied = {key_name(key): value for key, value in table.items()}
     if len(tidied) < len(table):
         names = [key_name(key) for key in table]
         twice = next(name for name in names if names.count(name) > 1)
-        raise ConfigError(f"{where}: '{twice}' is set twice, in different spellings")
+        raise ConfigError(f"{where}: '{twice}' is set twice, in different spellings; remove one")
     return tidied
 
 
 def convert(table: Mapping[str, Any], kind: type[T], where: object) -> T:
+    """Checks a table against the struct `kind`, and builds it. Errors start with `where`."""
     try:
         return msgspec.convert(_tidy(table, kind, where), kind, strict=False, dec_hook=_decode)
     except msgspec.ValidationError as error:

@@ -9,7 +9,7 @@ class Clock:
         return time.time()
 
     def monotonic(self) -> float:
-        """Seconds that no clock step moves. All processes of one boot agree on them."""
+        """Returns seconds that no clock step moves. All processes of one boot agree on them."""
         return time.monotonic()
 
     def boot_id(self) -> str:

@@ -29,3 +29,11 @@ class CutOffError(ReadError):
 
 class TooLargeError(ReadError):
     """Output passed the size limit."""
+
+
+def cannot_open(error: OSError) -> str:
+    """Says which file could not be opened, why, and for a lack of rights what to do."""
+    advice = ". Check the owner and mode of the file and of its folders"
+    return f"cannot open {error.filename}: {error.strerror}" + (
+        advice if isinstance(error, PermissionError) else ""
+    )

@@ -54,7 +54,7 @@ class Result:
         return f"{command} exited {self.status}" + (f": {self.said}" if self.said else "")
 
     def text(self, also_fine: Sequence[int] = ()) -> str:
-        """The output of a read that worked."""
+        """Returns the output, or raises ReadError if the command failed or was cut off."""
         if self.cut == "too-large":
             raise TooLargeError(self.problem)
         if self.cut or (self.status and self.status not in also_fine):
@@ -107,7 +107,7 @@ class SystemRunner:
 def _exchange(
     child: subprocess.Popen[bytes], stdin: bytes, deadline: float, give_up: threading.Event
 ) -> tuple[bytes, bytes]:
-    """Like Popen.communicate, which has no limit on how much it keeps."""
+    """Writes stdin and reads both outputs. Popen.communicate would keep any amount of output."""
     assert child.stdin and child.stdout and child.stderr
     chunks: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
     unsent, size = memoryview(stdin), 0

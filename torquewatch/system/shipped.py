@@ -6,6 +6,6 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def shipped(folder: str) -> Path:
-    """A wheel carries these folders inside the package; a checkout has them at its top."""
+    """Finds a folder: inside the package in a wheel, or at the top of a checkout."""
     packaged = _PACKAGE / "data" / folder
     return packaged if packaged.is_dir() else _PACKAGE.parent / folder

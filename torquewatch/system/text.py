@@ -1,4 +1,4 @@
-"""Wording shared by every output, and the defusing of text that users control."""
+"""Wording shared by every output, and escaping of the text that users control."""
 
 import difflib
 import time
@@ -12,13 +12,14 @@ def clip(text: str, limit: int = LONGEST_VALUE) -> str:
 
 
 def printable(text: str) -> str:
-    """One line, with control and direction-changing characters written as escapes."""
+    """Returns one line, with control and direction-changing characters written as escapes."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def span(seconds: float) -> str:
+    """Returns a length of time in round figures, such as `45 s` or `2 h 5 min`."""
     seconds = max(0, round(seconds))
     if seconds < 60:
         return f"{seconds} s"
