@@ -1,4 +1,4 @@
-"""Real child processes: the runner, the pbs_python worker, and the daemon with its signals."""
+"""The daemon as a real process, with its signals and its lock."""
 
 import fcntl
 import json
@@ -8,80 +8,11 @@ import signal
 import socket
 import subprocess
 import sys
-import tracemalloc
-from pathlib import Path
 
 import pytest
 
 from tests.helpers import CHECKOUT, RECORDINGS, eventually
 from tests.lab.watcher import write_site
-from torquewatch.system import process
-from torquewatch.system.clock import Clock
-from torquewatch.system.errors import ReadError, TooLargeError
-from torquewatch.system.process import Commands, SystemRunner
-from torquewatch.torque.pbs_python import PbsPythonReader
-
-
-def test_a_hung_command_is_ended_with_its_children(tmp_path):
-    result = SystemRunner().run(["sh", "-c", f"sleep 600 & echo $! > {tmp_path}/pid; wait"], 1)
-    assert result.cut == "timeout"
-    state = Path(f"/proc/{(tmp_path / 'pid').read_text().strip()}/stat")
-    eventually(lambda: not state.exists() or " Z " in state.read_text())
-
-
-def test_endless_output_is_refused(monkeypatch):
-    monkeypatch.setattr(process, "OUTPUT_LIMIT", 2**20)
-    tracemalloc.start()
-    try:
-        with pytest.raises(TooLargeError):
-            SystemRunner().run(["yes"], 600).text()
-        assert tracemalloc.get_traced_memory()[1] < 1.25 * process.OUTPUT_LIMIT
-    finally:
-        tracemalloc.stop()
-
-
-def test_large_input_and_output_do_not_block_each_other():
-    assert SystemRunner().run(["cat"], 60, b"x" * 10**6).stdout == b"x" * 10**6
-
-
-def test_children_inherit_nothing_that_misleads(monkeypatch):
-    for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "PBS_QSTAT_NO_COMPLETE"):
-        monkeypatch.setenv(name, "inherited")
-    assert "inherited" not in SystemRunner().run(["env"], 60).text()
-
-
-FAKE_PBS = """
-import os, time
-from types import SimpleNamespace as N
-class Attribute:
-    def __init__(self, name, raw): self.name, self.resource, self.raw = name, None, raw
-    value = property(lambda self: self.raw.decode())
-def pbs_default(): return "head"
-def pbs_connect(server): return 1
-def pbs_disconnect(connection): pass
-def error(): return 15001, "Unknown Job Id"
-def new_attrl(count): return [N() for _ in range(count)]
-def pbs_statjob(connection, job_id, wanted, extend):
-    if job_id == "2.head": os.abort()
-    if job_id == "3.head": time.sleep(600)
-    values = {"job_state": b"H", "Account_Name": b"latin\\xe9\\x1b"}
-    found = [Attribute(a.name, values[a.name]) for a in wanted if a.name in values]
-    return [N(name=job_id, attribs=found)] if job_id == "1.head" else []
-"""
-
-
-def test_a_crash_or_hang_in_libtorque_fails_one_read(tmp_path, monkeypatch):
-    (tmp_path / "pbs.py").write_text(FAKE_PBS)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(ReadError):
-        PbsPythonReader(Commands(SystemRunner(), 1), Clock(), ()).jobs(["3.head"])
-    reader = PbsPythonReader(Commands(SystemRunner(), 60), Clock(), ())
-    with pytest.raises(ReadError):
-        reader.jobs(["2.head"])
-    assert reader.jobs(["1.head", "9.head"]).keys() == {"1.head"}
-    assert reader.jobs(["1.head"])["1.head"].account == "", "no rule uses it"
-    assert reader.jobs(["1.head"], every_attribute=True)["1.head"].account == "latin\ufffd\ufffd"
 
 
 class Daemon:

@@ -1,0 +1,8 @@
+"""Fixtures for the commands' tests."""
+
+import pytest
+
+
+@pytest.fixture
+def armed(live, watch):
+    return watch(live)
