@@ -15,7 +15,7 @@ lint: .venv/lint
 	$(BIN)/mypy --strict torquewatch
 
 docs: .venv/test
-	$(BIN)/python -m tests.reference
+	$(BIN)/python -m tools.reference
 
 archive:
 	$(PYTHON) packaging/build_archive.py

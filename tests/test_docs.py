@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers import CHECKOUT, RECORDINGS, cli
 from tests.lab.watcher import write_site
-from tests.reference import regenerated
+from tools.reference import regenerated
 from torquewatch.diagnosis.rules import Example, RuleFile
 from torquewatch.settings.config import Config
 

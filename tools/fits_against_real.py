@@ -1,6 +1,6 @@
 """Compares `fits` with what a real TORQUE and Maui do with generated requests.
 
-    python -m tests.fits_against_real CONTROL [--requests 300] [--seed 1]
+    python -m tools.fits_against_real CONTROL [--requests 300] [--seed 1]
 
 Exits 1 if a request that ran was called impossible.
 """

@@ -5,7 +5,7 @@ daemon's own commands, since docs/safety.md names the seconds around those as be
 Only the outage has a third user's stage-in fail, so nothing else can pass for the site's fault.
 """
 
-from soak.site import HOUR, MINUTE, full
+from tools.soak.site import HOUR, MINUTE, full
 
 USERS = ("alice", "bob", "watcher")  # the site takes the last one's operator rights away
 

@@ -3,8 +3,8 @@
 import re
 import time
 
-from soak.site import CommandError, full, short
-from soak.truth import Act, Submission
+from tools.soak.site import CommandError, full, short
+from tools.soak.truth import Act, Submission
 
 # Every process of a run shares a lock, so a new run sees at once that an old one still lives.
 _SCRIPT = """job=${{PBS_JOBID%%.*}}

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from soak.site import HOUR, MINUTE
+from tools.soak.site import HOUR, MINUTE
 
 
 @dataclass

@@ -7,12 +7,12 @@ import random
 import time
 from collections import Counter
 
-from soak import faults, workload
-from soak.counts import FAULTS, UNANSWERED, Counts
-from soak.people import People
-from soak.site import HOUR, MINUTE, SLOT_LIMIT, CommandError
-from soak.truth import Truth
 from tests.lab.base import NODES
+from tools.soak import faults, workload
+from tools.soak.counts import FAULTS, UNANSWERED, Counts
+from tools.soak.people import People
+from tools.soak.site import HOUR, MINUTE, SLOT_LIMIT, CommandError
+from tools.soak.truth import Truth
 
 ROUND = 4 * HOUR
 _LOOK_EVERY = MINUTE

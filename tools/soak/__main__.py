@@ -12,13 +12,13 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from soak.daemon import Daemon
-from soak.day import Day
-from soak.site import Site
+from tools.soak.daemon import Daemon
+from tools.soak.day import Day
+from tools.soak.site import Site
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.soak", description=__doc__)
     for name in ("control", "torquewatch", "folder"):
         parser.add_argument(name, metavar=name.upper())
     parser.add_argument("--hours", type=float, default=24, help="by the cluster's clock")

@@ -1,7 +1,7 @@
 """What befalls the nodes and the server, with the jobs that each fault is to hit."""
 
-from soak.site import BOUND_QUEUES, MINUTE, full
 from tests.lab.base import NODES
+from tools.soak.site import BOUND_QUEUES, MINUTE, full
 
 _LONG = 15 * MINUTE
 

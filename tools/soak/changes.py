@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from soak.site import HOUR, MINUTE
+from tools.soak.site import HOUR, MINUTE
 
 KINDS = (
     "comment", "hold", "lift", "hand-over", "release", "requeue", "forced requeue",

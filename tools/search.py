@@ -1,4 +1,7 @@
-"""The long mode: python -m tests.contract [--steps 1000000] [--seed 1] [--guards]"""
+"""The long form of the property test.
+
+python -m tools.search [--steps 1000000] [--seed 1] [--guards]
+"""
 
 import argparse
 import time
@@ -49,4 +52,5 @@ def main():
                 print(f"{guard}: noticed after {Cluster.steps:,} steps: {error!s:.60}", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

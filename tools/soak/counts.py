@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from soak.changes import Judge
-from soak.daemon import Tail
-from soak.site import HOUR, MINUTE, CommandError
+from tools.soak.changes import Judge
+from tools.soak.daemon import Tail
+from tools.soak.site import HOUR, MINUTE, CommandError
 
 WRONG = "wrong changes"
 COPIES = "second copies"

@@ -1,10 +1,10 @@
-"""Writes the manual's reference tables from the code: python -m tests.reference"""
+"""Writes the manual's reference tables from the code: python -m tools.reference"""
 
 import re
+from pathlib import Path
 
 import click
 
-from tests.helpers import CHECKOUT
 from torquewatch.cli import SUMMARIES, load_command
 from torquewatch.daemon.metrics import GAUGES
 from torquewatch.diagnosis.facts import FACTS
@@ -79,5 +79,5 @@ def regenerated(text):
 
 
 if __name__ == "__main__":
-    for page in (CHECKOUT / "docs").glob("*.md"):
+    for page in (Path(__file__).parent.parent / "docs").glob("*.md"):
         page.write_text(regenerated(page.read_text()))

@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 
-from soak.site import CommandError, Record, parse_records, short
+from tools.soak.site import CommandError, Record, parse_records, short
 
 WORDS = ("comment", "hold", "release", "alter", "requeue", "delete", "purge")
 CHANGING = ("qhold", "qrls", "qalter", "qrerun", "qdel", "releasehold")
