@@ -6,8 +6,8 @@ import click
 
 from torquewatch.cli import common, options
 from torquewatch.cluster.fit import Fit
+from torquewatch.fits import judge_request
 from torquewatch.outputs import fit as outputs
-from torquewatch.submission import judge_submission
 
 REJECTED = 255  # what qsub takes as a submit filter's refusal
 
@@ -67,4 +67,4 @@ def _judge(
     words: Sequence[str], piped: bytes | None, config: Path | None, saved: Path | None
 ) -> Fit:
     source = saved or common.open_site(config, for_any_user=True).config
-    return judge_submission(words, piped, source)
+    return judge_request(words, piped, source)

@@ -23,7 +23,7 @@ _FILTER_TIMEOUT = 3
 _DIRECTIVES_WITHIN = 2**20
 
 
-def judge_submission(words: Sequence[str], piped: bytes | None, source: Config | Path) -> Fit:
+def judge_request(words: Sequence[str], piped: bytes | None, source: Config | Path) -> Fit:
     """Says whether the job that qsub would make of these `words` could ever start.
 
     `piped` is the script that qsub gave to a submit filter; without it, `words` may name a script.
