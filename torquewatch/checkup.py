@@ -1,7 +1,6 @@
 """What `check` looks at: each fault, with its fix."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.examples import run_examples
+from torquewatch.scheduler import named
 from torquewatch.system.errors import ConfigError
 from torquewatch.system.process import SystemRunner
 from torquewatch.system.text import counted
@@ -136,39 +136,18 @@ def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
 
 
 def _scheduler(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
-    policy, config = snapshot.policy, watchdog.site.config
-    if policy.kind == "none":
-        fix = "if there is one, add its bin folder to command_path"
-        yield Check("note", "scheduler", "neither Moab nor Maui: only the TORQUE rules run", fix)
+    scheduler, why = named(snapshot.policy.kind), snapshot.unknown.get("scheduler")
+    if why and "scheduler" in snapshot.failed:
+        fix = f"see that {scheduler.title} runs, and that this user may read it"
+        yield Check("fault", "scheduler", why, fix, 3)
         return
-    if "scheduler" in snapshot.failed:
-        fix = "start it and grant its rights, or set scheduler = 'none'"
-        yield Check("fault", "scheduler", snapshot.unknown["scheduler"], fix, 3)
+    if why:
+        yield Check("note", "scheduler", why)
         return
-    yield Check(
-        "ok", "scheduler", f"{policy.kind}, with {counted(len(snapshot.schedule.jobs), 'job')}"
-    )
-    user = watchdog.cluster.identity.partition("@")[0]
-    settings = watchdog.commands.run("showconfig").stdout.decode(errors="replace")
-    admins = " ".join(re.findall(r"^ADMIN(?:[12]|CFG\[[12]\]).*", settings, re.MULTILINE))
-    if user not in re.split(r"[\s,=]+", admins):
-        line = (
-            f"add {user} to ADMIN2 in maui.cfg"
-            if policy.kind == "maui"
-            else f"add ADMINCFG[2] USERS={user} to moab.cfg"
-        )
-        yield Check("note", "scheduler", f"{user} was not seen among its administrators", line)
-    if policy.on_node_failure not in ("", "IGNORE", "NOTIFY", "NONE", "[NONE]"):
-        text = f"Moab acts on failed nodes itself (JOBACTIONONNODEFAILURE {policy.on_node_failure})"
-        both = bool({"requeue", "purge"} & set(config.allow))
-        yield Check(
-            "fault" if both else "note",
-            "scheduler",
-            text,
-            "leave that to one of the two: drop that setting, or do not allow requeue and purge",
-        )
-    if policy.ids_are_patterns:
-        text = (
-            "USEJOBREGEX is on or unread: a hold is released only if no other id contains the job's"
-        )
-        yield Check("note", "scheduler", text)
+    jobs = f", with {counted(len(snapshot.schedule.jobs), 'job')}" if scheduler.lists_jobs else ""
+    yield Check("ok", "scheduler", scheduler.kind + jobs)
+    if snapshot.schedule.paused:
+        yield Check("note", "scheduler", scheduler.when_paused)
+    user, allow = watchdog.cluster.identity.partition("@")[0], watchdog.site.config.allow
+    for text, fix, is_fault in scheduler.check(snapshot, watchdog.commands.run, user, allow):
+        yield Check("fault" if is_fault else "note", "scheduler", text, fix)

@@ -4,12 +4,13 @@ import pytest
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
-from torquewatch.cluster.schedule import Policy, ScheduledJob
+from torquewatch.cluster.schedule import ScheduledJob
 from torquewatch.cluster.server import Limits, Queue
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, tied_to
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Memory
+from torquewatch.scheduler import named
 
 NODES = (
     Node("a.example.org", "free", 4),
@@ -29,7 +30,7 @@ def view_and_job(queue, nodes="1", neednodes=None, **resources):
         0,
         nodes={node.name: node for node in NODES},
         queues={"q": queue} if queue else {},
-        policy=Policy("maui"),
+        policy=named("maui").policy(),
     )
     asked = tuple(sorted({"nodes": nodes, **resources}.items()))
     job = Job("1.head", "Q", queue="q", resources=asked, neednodes=neednodes or nodes)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers import RECORDINGS, cli
 from torquewatch.reading.saved import read_saved
-from torquewatch.scheduler.maui import MauiReader, parse_showhold
+from torquewatch.scheduler.maui import SCHEDULER, parse_showhold
 from torquewatch.simulator.scheduler_commands import showhold
 from torquewatch.system.errors import CutOffError
 from torquewatch.system.process import Commands, Result
@@ -70,7 +70,7 @@ class CutOff:
             sim.submit("alice", " ".join(("-h", *options)))
         sim.batch_hold("3")
         sim.cluster.scheduler.showq_room = 1
-        self.maui = MauiReader(Commands(self, 10))
+        self.maui = SCHEDULER.reader(SCHEDULER, Commands(self, 10))
 
     def run(self, argv, timeout, stdin=b""):
         self.commands.append(argv[0])

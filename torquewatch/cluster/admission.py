@@ -1,13 +1,17 @@
-"""Whether a queue's limits let a request in."""
+"""Whether a queue lets a request in, and whether the request could then run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import compress, product
 
-from torquewatch.cluster.fit import Fit
+from torquewatch.cluster.binding import bindings, fit_within
+from torquewatch.cluster.fit import Capacity, Fit, best
 from torquewatch.cluster.job import Resources
 from torquewatch.cluster.request import parse_request
+from torquewatch.cluster.schedule import Placement, Policy
 from torquewatch.cluster.server import Queue, Server
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_clock, parse_int, parse_size
+from torquewatch.system.text import counted
 
 _READERS: dict[str, Callable[[str | None], int | None]] = {
     **dict.fromkeys(("walltime", "cput", "pcput"), parse_clock),
@@ -16,6 +20,59 @@ _READERS: dict[str, Callable[[str | None], int | None]] = {
 }
 _CORES = frozenset({"nodes", "procs", "ncpus"})
 _PLACEMENT = _CORES | {"mem", "pmem", "feature"}
+
+
+def admit(
+    snapshot: Snapshot,
+    capacity: Capacity,
+    requests: Iterable[Resources],
+    queue: Queue,
+    at_qsub: bool = False,
+) -> Fit:
+    """Gives the best verdict for any of these requests, in any queue that this queue leads to.
+
+    `at_qsub` is for a job that is not submitted yet, and so has more checks to pass.
+    """
+    ends, server = destinations(queue, snapshot.queues), snapshot.server
+    if not ends:
+        where = "another server" if ends is None else "no execution queue"
+        return Fit("unknown", reason=f"queue {queue.name} routes to {where}")
+
+    def in_queue(asked: Resources, end: Queue) -> Fit:
+        refusal = broken_limit(asked, end, server)
+        completed = with_defaults(asked, end, server)
+        fit = fit_within(capacity, completed, bindings(end, snapshot.policy))
+        if parse_request(completed).not_understood:
+            return refusal if at_qsub and refusal else fit
+        if refusal or not at_qsub:
+            return refusal or fit
+        fit = _too_few_hosts(snapshot, asked, end) or fit
+        if fit.verdict == "yes" and not (end.enabled and end.started):
+            return Fit("not-now", "queue", f"not while queue {end.name} is disabled or stopped")
+        return fit
+
+    def on_its_way(asked: Resources) -> Fit:
+        refusal = broken_limit(asked, queue, server) if at_qsub and queue.routing else None
+        # A routing queue's defaults are left out, since a job loses them on its way.
+        return refusal or best(in_queue(asked, end) for end in ends)
+
+    return best(map(on_its_way, requests))
+
+
+def _too_few_hosts(snapshot: Snapshot, resources: Resources, queue: Queue) -> Fit | None:
+    """Predicts qsub's "cannot locate feasible nodes". qsub counts hosts and packs no tasks."""
+    limits = queue.limits.available.get("nodect") or snapshot.server.limits.available.get("nodect")
+    nodes = tuple(pair for pair in resources if pair[0] == "nodes")
+    asked = sum(chunk.count for chunk in parse_request(nodes).chunks)
+    if (most := parse_int(limits)) is not None:
+        if asked <= max(most, len(snapshot.nodes)):
+            return None
+        reason = f"it asks for {counted(asked, 'node')}; resources_available.nodect is {most}"
+        return Fit("never", "nodes", reason, counted(most, "node"), f"nodes={most}")
+    if not snapshot.server.name:
+        return None  # the server's settings were not read
+    fit = Capacity(snapshot.nodes, Policy(placement=Placement(exact_nodes=True))).fit(nodes)
+    return fit if fit.verdict == "never" else None
 
 
 def with_defaults(resources: Resources, queue: Queue, server: Server) -> Resources:
@@ -72,7 +129,7 @@ def broken_limit(resources: Resources, queue: Queue, server: Server) -> Fit | No
             continue
         most = queue.limits.most.get(name) or server.limits.most.get(name)
         least = queue.limits.least.get(name)
-        said = f"it asks for {name} {asked[name]}, and queue {queue.name} takes"
+        said = f"it asks for {name} {asked[name]}; queue {queue.name} takes"
         if (bound := read(most)) is not None and amount > bound:
             spec = {"nodect": "nodes", "procct": "procs"}.get(name, name)
             return Fit("never", name, f"{said} at most {most}", f"{name} {most}", f"{spec}={most}")

@@ -22,9 +22,9 @@ def bindings(queue: Queue | None, policy: Policy, neednodes: str | None = None) 
     specs: tuple[str, ...] = ()
     if queue and not queue.routing:
         # With acl_host_enable, the list says where jobs may be submitted from.
-        if not queue.checks_hosts and policy.kind != "none":
+        if not queue.checks_hosts and policy.placement.heeds_acl_hosts:
             hosts = queue.hosts
-        # Maui applies the queue's value to every job, even to one that has its own.
+        # A scheduler may apply the queue's value to every job, even to one that has its own.
         if names_in(default := queue.limits.default.get("neednodes", "")):
             specs = (default,)
     found = [Binding(hosts, specs)] if hosts or specs else []
@@ -48,6 +48,6 @@ def fit_within(capacity: Capacity, resources: Resources, bound_by: list[Binding]
             # Whatever the request means, it needs one of these nodes.
             if (smallest := part.fit(())).verdict == "not-now":
                 return smallest
-            reason = "it may not fit the nodes that neednodes or its queue's acl_hosts keeps it to"
+            reason = "neednodes or its queue's acl_hosts limits it to nodes that it may not fit"
             doubt = Fit("unknown", reason=reason)
     return doubt if doubt and whole.verdict == "yes" else whole

@@ -16,7 +16,7 @@ from torquewatch.cluster.job import Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.request import Chunk, Request, parse_nodes, parse_request
 from torquewatch.cluster.schedule import Policy
-from torquewatch.cluster.units import size_text
+from torquewatch.cluster.units import size_text, sizes_in_words
 from torquewatch.system.text import clip, counted, listed
 
 Verdict = Literal["yes", "not-now", "never", "unknown"]
@@ -143,30 +143,31 @@ class Capacity:
             down = tuple(name for name in away if name in named) or tuple(away)
             reason = f"not while {listed(down)} {'is' if len(down) == 1 else 'are'} down or drained"
             return Fit("not-now", shortage.limit, reason, down_nodes=down)
-        if self._policy.kind == "none" and request.procs > self._all.cores:
-            return Fit("unknown", reason="procs exceeds the cluster; Moab heeds it, Maui does not")
+        placement = self._policy.placement
+        if request.procs and (doubt := placement.doubts.get("procs", "")):
+            return Fit("unknown", reason=doubt)
+        if placement.procs == "unknown" and request.procs > self._all.cores:
+            reason = "procs is more than the cluster has, but some schedulers ignore procs"
+            return Fit("unknown", reason=reason)
         return YES
 
     def _doubt(self, request: Request, shortage: Fit) -> str:
-        """Why this scheduler might run the job all the same."""
-        if self._policy.kind == "none" and shortage.limit in ("mem", "pmem"):
-            return "pbs_sched ignores memory, and no other scheduler was found"
-        if self._policy.kind == "moab" and shortage.limit == "feature":
-            return "moab.cfg can add features"
+        """Says why this scheduler might run the job in spite of the shortage."""
+        topics = [shortage.limit]
         leading = [chunk.names[0] for chunk in request.chunks if chunk.names and not chunk.counted]
-        if self._policy.kind != "maui" or not leading:
-            return ""
         if not all(map(self.host_named, leading)):
-            return "Maui ignores a host that it does not know"
-        return "Maui keeps only part of a list with hosts" if len(request.chunks) > 1 else ""
+            topics.append("unknown host")
+        if leading and len(request.chunks) > 1:
+            topics.append("host list")
+        return next(filter(None, map(self._policy.placement.doubts.get, topics)), "")
 
     def _shortage(self, request: Request, pool: _Pool) -> Fit | None:
-        demand = demand_of(request, self._policy.kind)
+        demand = demand_of(request, self._policy.placement)
         for chunk in dict.fromkeys(demand.chunks):
             if shortage := self._chunk_shortage(chunk, demand, pool):
                 return shortage
         if (asked := sum(chunk.count * chunk.ppn for chunk in demand.chunks)) > pool.cores:
-            reason = f"it asks for {asked:,} cores, and the cluster has {pool.cores:,}"
+            reason = f"it asks for {counted(asked, 'core')}; the cluster has {pool.cores:,}"
             return Fit("never", "cores", reason, counted(pool.cores, "core"))
         return None
 
@@ -178,23 +179,30 @@ class Capacity:
         kinds = Counter({kind: n for kind, n in kinds.items() if needed <= kind.features})
         if not kinds:
             offered = listed(sorted(self._features), 12) or "none"
-            reason = f"no node is named or has the feature {'+'.join(chunk.names)}"
+            reason = f"no node has the name or feature {'+'.join(chunk.names)}"
             return Fit("never", "feature", clip(f"{reason} (features here: {offered})"))
         fitting, memory = self._largest(chunk, kinds), ""
-        such = "such " if chunk.names else ""
+        node = "matching node" if chunk.names else "node"
+        each = "on one node" if chunk.count == 1 else "on each node"
         if fitting.ppn < chunk.ppn:
-            limit, asked = "ppn", f"{chunk.ppn} cores a node"
-            offered = f"no {such}node has more than {fitting.ppn}"
+            limit, asked = "ppn", f"{counted(chunk.ppn, 'core')} {each}"
+            offered = f"the largest {node} has {fitting.ppn}"
         elif fitting.gpus < chunk.gpus:
-            limit, asked = "gpus", f"{counted(chunk.gpus, 'GPU')} a node"
-            offered = f"no {such}node has more than {fitting.gpus}"
+            limit, asked = "gpus", f"{counted(chunk.gpus, 'GPU')} {each}"
+            offered = f"no {node} with enough cores has more than {fitting.gpus}"
         elif fitting.count < chunk.count:
             limit, asked = "nodes", _in_words(chunk)
-            offered = f"the {such and 'matching '}nodes have room for {fitting.count:,}"
+            offered = f"the {node}s have room for {fitting.count:,}"
         elif self._most(chunk, kinds, demand.memory) < chunk.count:
             most = self._most_memory(chunk, kinds, demand.memory)
-            limit, asked = demand.memory_name, f"{size_text(demand.memory)} of memory a core"
-            offered = f"the nodes can give that many cores {size_text(most)} each"
+            limit, need = demand.memory_name, demand.memory * chunk.ppn
+            largest = max(kind.memory or need for kind in kinds)
+            needed_text, largest_text = sizes_in_words(need, largest)
+            asked, offered = f"{needed_text} {each}", f"the largest {node} has {largest_text}"
+            if need <= largest:
+                asked = f"{_in_words(chunk)} with {needed_text} {each}"
+                room = self._most(chunk, kinds, demand.memory)
+                offered = f"the {node}s have enough memory for {room:,}"
             memory = size_text(most * demand.memory_shared_by)
         else:
             return None
@@ -203,7 +211,7 @@ class Capacity:
         return Fit(
             verdict="never",
             limit=limit,
-            reason=f"it asks for {asked}, and {offered}",
+            reason=f"it asks for {asked}; {offered}",
             largest=_in_words(fitting) + (memory and f" with {limit} {memory}"),
             largest_request=f"nodes={':'.join(spec)}" + (memory and f",{limit}={memory}"),
         )
@@ -225,6 +233,6 @@ class Capacity:
 
     def _most(self, chunk: Chunk, kinds: Counter[_Kind], memory: int) -> int:
         rooms = [(kind.room(chunk, memory), count) for kind, count in kinds.items()]
-        if self._policy.exact_nodes:
+        if self._policy.placement.exact_nodes:
             return sum(count for room, count in rooms if room)
         return sum(room * count for room, count in rooms) // chunk.ppn

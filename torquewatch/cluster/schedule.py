@@ -1,12 +1,11 @@
-"""The scheduler's view of the queue, in the same words for Moab and Maui."""
+"""The scheduler's view of the queue, in the same words for every scheduler."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-SchedulerKind = Literal["moab", "maui", "none"]
 Cause = Literal["", "rm-failure", "walltime-race", "no-resources", "other"]
 
 # Anchored, since the tail of a message can quote text that a user wrote.
@@ -19,7 +18,12 @@ _OVERRUN_OF_2014 = re.compile(  # it names no job
 )
 _RM_FAILURE = re.compile(r"cannot start job (?:\S+ )?- RM failure")
 _NO_RESOURCES = re.compile(r"cannot create reservation for job ")
-_MAUI_CAUSES: dict[str, Cause] = {"": "", "RMFailure": "rm-failure", "NoResources": "no-resources"}
+_CAUSE_OF_REASON: dict[str, Cause] = {
+    "": "",
+    "RMFailure": "rm-failure",
+    "NoResources": "no-resources",
+}
+_MEMORY_DOUBT = "some schedulers ignore memory, and this site's scheduler is not known"
 
 
 class Message(Struct, frozen=True):
@@ -74,7 +78,7 @@ class ScheduledJob(Struct, frozen=True, gc=False):
         """The newest reason that the scheduler gives for a hold."""
         if message := hold_message(self.current_messages(now)):
             return message.cause
-        return _MAUI_CAUSES.get(self.hold_reason, "other")
+        return _CAUSE_OF_REASON.get(self.hold_reason, "other")
 
 
 def hold_message(messages: Sequence[Message]) -> Message | None:
@@ -83,15 +87,31 @@ def hold_message(messages: Sequence[Message]) -> Message | None:
     return next(reversed(causes or messages), None)
 
 
+class Placement(Struct, frozen=True):
+    """How a scheduler reads a request. The defaults are for a scheduler that is not known."""
+
+    exact_nodes: bool = False  # nodes=N means N different hosts
+    procs: Literal["ignored", "heeded", "unknown"] = "unknown"
+    memory: Literal["ignored", "larger", "smaller"] = "smaller"  # given both mem and pmem
+    ncpus_on_one_node: bool = False
+    heeds_feature: bool = False
+    heeds_acl_hosts: bool = False
+    # Why a verdict cannot be trusted. A key is the resource that is short, or "procs" (it is
+    # asked for), "unknown host" or "host list".
+    doubts: Mapping[str, str] = field(
+        default_factory=lambda: dict.fromkeys(("mem", "pmem"), _MEMORY_DOUBT)
+    )
+
+
 class Policy(Struct, frozen=True):
     """The few scheduler settings that change a verdict."""
 
-    kind: SchedulerKind = "none"
-    exact_nodes: bool = False  # nodes=N means N different hosts
+    kind: str = "none"
+    placement: Placement = Placement()
     ids_are_patterns: bool = False
     defer_time: int = 0
     defer_count: int = 0
-    on_node_failure: str = ""  # what Moab itself does to a job whose node fails
+    on_node_failure: str = ""  # what the scheduler itself does to a job whose node fails
 
 
 class Schedule(Struct, frozen=True):

@@ -42,3 +42,15 @@ def size_text(size: int) -> str:
         if size >= 100 * unit or (size >= unit and size % unit == 0):
             return f"{size // unit}{_PREFIXES[power]}b"
     return f"{size}b"
+
+
+def sizes_in_words(first: int, second: int) -> tuple[str, str]:
+    """Writes two sizes like "23.5 GB", or in MB where they would otherwise look the same."""
+
+    def words(size: int, in_megabytes: bool = False) -> str:
+        if in_megabytes or size < 2**30:
+            return f"{size >> 20} MB"
+        return f"{size / 2**30:.1f}".removesuffix(".0") + " GB"
+
+    alike = first != second and words(first) == words(second)
+    return words(first, alike), words(second, alike)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from torquewatch.cluster.ids import names_job, short_id
-from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
+from torquewatch.cluster.schedule import Schedule, ScheduledJob
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.matching import CLUSTER, diagnose, lacking
@@ -16,6 +16,7 @@ from torquewatch.diagnosis.rules import Example, Rule
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Memory
 from torquewatch.reading.saved import read_saved
+from torquewatch.scheduler import named
 from torquewatch.settings.toml_file import parse_duration
 from torquewatch.system.errors import ConfigError, TorquewatchError
 from torquewatch.torque.records import make_job, make_node, make_queue
@@ -69,7 +70,7 @@ def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: 
 
 
 def _build(example: Example) -> Snapshot:
-    """What an example leaves out is as on a healthy cluster of three nodes of four cores."""
+    """Builds an example's cluster. The defaults are healthy: three nodes of four cores."""
     jobs = {}
     for number, written in enumerate(example.jobs, 1):
         usual = {
@@ -97,7 +98,7 @@ def _build(example: Example) -> Snapshot:
         msgspec.convert(_with_times({"id": short_id(job_id)} | written), ScheduledJob, strict=False)
         for job_id, written in zip(jobs, example.scheduled, strict=False)
     ]
-    answers = example.scheduler in ("maui", "moab")
+    silent = example.scheduler == "silent"
     return Snapshot(
         taken_at=_NOW,
         states={job.id: job.state for job in jobs.values()},
@@ -105,10 +106,10 @@ def _build(example: Example) -> Snapshot:
         nodes=nodes,
         queues=queues,
         rights=Rights.MANAGER,
-        policy=Policy("maui" if example.scheduler == "silent" else example.scheduler),
+        policy=named(Example().scheduler if silent else example.scheduler).policy(),
         schedule=Schedule({job.id: job for job in scheduled}),
-        unknown={} if answers else {"scheduler": "it does not answer"},
-        failed=frozenset({"scheduler"} if example.scheduler == "silent" else ()),
+        unknown={"scheduler": "it does not answer"} if silent else {},
+        failed=frozenset({"scheduler"} if silent else ()),
     )
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from torquewatch.diagnosis.conditions import Condition, parse_conditions
 from torquewatch.diagnosis.facts import FACTS, Fact, SubjectKind
+from torquewatch.scheduler import kinds
 from torquewatch.settings.toml_file import Duration, convert, key_name, read_toml, tidy_keys
 from torquewatch.system.errors import ConfigError
 from torquewatch.system.shipped import shipped
@@ -24,6 +25,10 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 _RULE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
 _MOST_RULES = 500
+if TYPE_CHECKING:
+    ExampleScheduler = str
+else:
+    ExampleScheduler = Literal[*kinds(), "silent"]
 
 
 class Example(Struct, frozen=True):
@@ -35,7 +40,7 @@ class Example(Struct, frozen=True):
     jobs: tuple[dict[str, Any], ...] = ()
     nodes: tuple[dict[str, Any], ...] = ()
     queues: tuple[dict[str, Any], ...] = ()
-    scheduler: Literal["maui", "moab", "none", "silent"] = "maui"
+    scheduler: ExampleScheduler = "maui"
     scheduled: tuple[dict[str, Any], ...] = ()
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.reading.saved import file_name
+from torquewatch.scheduler import known
 from torquewatch.system.process import Result, Runner
 from torquewatch.system.text import iso_time
 from torquewatch.torque.xml import jobs_as_xml, without_environments
@@ -31,10 +32,8 @@ class RecordingRunner:
                     self._records_by_id.append(text)
                 case _ if not result.ok:
                     pass
-                case ["checkjob", "-v", job]:
-                    self._files[f"checkjob-v/{job}.out"] = text
-                case ["mjobctl", "-q", *_]:
-                    self._files["mjobctl-diag.out"] = text
+                case _ if name := next(filter(None, (s.save_as(argv) for s in known())), ""):
+                    self._files[file_name(name)] = text
                 case [command, first, *_] if command != "qselect" and first in _NOT_SAVED:
                     pass
                 case _:

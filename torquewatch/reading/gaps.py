@@ -4,17 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
-
-from torquewatch.system.errors import CutOffError, ReadError
+from torquewatch.system import text
+from torquewatch.system.errors import NotVisibleError, ReadError
 
 T = TypeVar("T")
 
 
-def read_twice_if_cut_off(read: Callable[[], T]) -> T:
-    """A time-out is not asked again: that would only add load to a server in trouble."""
-    retry = retry_if_exception_type(CutOffError)
-    return Retrying(stop=stop_after_attempt(2), retry=retry, reraise=True)(read)
+def shortfall(counted: int, listed: int, arrived: int = 0) -> str:
+    """Says that a listing has too few jobs for pbs_server's own count. Empty if it has enough.
+
+    A listing has no closing line, so only that count shows that it is cut off or partial.
+    `arrived` jobs were submitted meanwhile. The count itself may be off by half a percent.
+    """
+    if listed + arrived + counted // 200 >= counted:
+        return ""
+    return f"pbs_server counts {text.counted(counted, 'job')}, but the listing has only {listed:,}"
 
 
 @dataclass
@@ -31,8 +35,13 @@ class Gaps:
         self.failed.discard(source)
 
     def attempt(self, source: str, read: Callable[[], T], otherwise: T) -> T:
+        """Reads a source. If that fails, notes why and returns `otherwise`."""
         try:
-            value = read_twice_if_cut_off(read)
+            value = read()
+        except NotVisibleError as error:
+            self.unknown[source] = str(error)
+            self.failed.discard(source)
+            return otherwise
         except ReadError as error:
             self.fail(source, str(error))
             return otherwise

@@ -14,7 +14,8 @@ from torquewatch.cluster.server import Rights, Server
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.reading import arrays, rights
 from torquewatch.reading.cache import ReadLimits
-from torquewatch.reading.gaps import Gaps, read_twice_if_cut_off
+from torquewatch.reading.gaps import Gaps, shortfall
+from torquewatch.reading.retry import retrying
 from torquewatch.reading.sampling import Sampler
 from torquewatch.scheduler.connect import Connection
 from torquewatch.settings.config import Config
@@ -39,9 +40,7 @@ class LiveCluster:
         identity: str,
         limits: ReadLimits,
     ) -> None:
-        self.scheduler = Connection(
-            commands, None if config.scheduler == "auto" else config.scheduler
-        )
+        self.scheduler = retrying(Connection(commands, config.scheduler))
         self.identity = identity
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
         self._log = ServerLog(config.torque_home / "server_logs")
@@ -55,10 +54,10 @@ class LiveCluster:
 
     @property
     def reader(self) -> CommandReader:
-        return self.sampler.reader
+        return self.sampler.reads
 
     def read(self, watched: Collection[str] = ()) -> Snapshot:
-        """`watched` are the jobs that have a finding or a repair under way."""
+        """Polls the cluster. `watched` are the jobs that have a finding or a repair under way."""
         started, self.seconds = self._clock.monotonic(), {}
         try:
             return self._poll(watched)
@@ -68,7 +67,7 @@ class LiveCluster:
             self.seconds["jobs"] = self._clock.monotonic() - started - sum(self.seconds.values())
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
-        """Keeps a new finding from resting on a cached record."""
+        """Reads the suspects again, so that no new finding rests on a cached record."""
         if len(snapshot.states) <= self.sampler.limits.whole_queue:
             return snapshot
         try:
@@ -77,12 +76,15 @@ class LiveCluster:
             return self._unreadable(error)
 
     def look(self, base: Snapshot | None, job_id: str | None, needs: Collection[str]) -> Snapshot:
-        """`base` with one job, its relatives and the sources in `needs` read afresh."""
+        """Returns `base` with one job, its relatives and the sources in `needs` read again."""
         try:
             if base is None:
                 unknown = dict.fromkeys(("nodes", "queues", "scheduler"), "not read")
                 base = Snapshot(
-                    self._clock.wall(), one_job_only=True, server=self._server(), unknown=unknown
+                    self._clock.wall(),
+                    one_job_only=True,
+                    server=self.reader.server(),
+                    unknown=unknown,
                 )
                 self._policy = self.scheduler.policy()
             if "listing" in needs:
@@ -104,21 +106,21 @@ class LiveCluster:
             return self._unreadable(error)
 
     def read_acts(self, snapshot: Snapshot, since: float) -> Acts:
-        """Who did what to jobs since then, by the server's log."""
+        """Reads from the server's log who did what to jobs since that time."""
         if not snapshot.server.logs_jobs:
             return Acts(fault="the server's log_events setting leaves out what is done to jobs")
         return self._act_log.read(since, snapshot.taken_at)
 
     def _poll(self, watched: Collection[str]) -> Snapshot:
         surveying = self._polls % self.sampler.limits.survey_every == 0
-        server = self._server()
+        server = self.reader.server()
         if surveying:
             self._policy = self.scheduler.policy()
-        states, changed = read_twice_if_cut_off(lambda: self.reader.index(afresh=surveying))
+        states, changed = self.reader.index(afresh=surveying)
         snapshot = Snapshot(self._clock.wall(), states, server=server)
-        if shortfall := self._shortfall(server, len(states)):
+        if missing := self._shortfall(server, len(states)):
             snapshot = replace(
-                snapshot, unknown={"listing": shortfall}, failed=frozenset({"listing"})
+                snapshot, unknown={"listing": missing}, failed=frozenset({"listing"})
             )
         snapshot = self._with_sources(snapshot, ("nodes", "queues", "scheduler"), None)
         self.sampler.begin_poll(states, changed)
@@ -132,11 +134,11 @@ class LiveCluster:
     def _read_whole(self, snapshot: Snapshot) -> Snapshot:
         on_nodes = (job_id for node in snapshot.nodes.values() for job_id in node.jobs)
         asked = dict.fromkeys(chain(snapshot.states, on_nodes))
-        jobs = read_twice_if_cut_off(lambda: self.reader.all_jobs(asked))
+        jobs = self.reader.all_jobs(asked)
         self.sampler.cache.store(jobs, asked)
         # Listing parents costs as much again, so the table first says whether there are any.
         if self._parents or any(map(is_member, jobs)) or self.reader.survey().parents:
-            self._parents = read_twice_if_cut_off(self.reader.parents)
+            self._parents = self.reader.parents()
             jobs = jobs | self._parents
         return snapshot.with_jobs(asked, jobs)
 
@@ -168,7 +170,7 @@ class LiveCluster:
         plain_jobs = sum(not is_member(i) for i in snapshot.states) or snapshot.server.total_jobs
         limits = self.sampler.limits
         if (plain_jobs or 0) <= (limits.whole_queue if members else limits.parents):
-            jobs = read_twice_if_cut_off(self.reader.parents)
+            jobs = self.reader.parents()
         elif members:
             jobs = self.sampler.fetch(list(arrays.sample_members(members).values()))
             jobs |= {parent_of(i): self.sampler.parent_like(job) for i, job in jobs.items()}
@@ -194,10 +196,8 @@ class LiveCluster:
                 nodes = marking_may_be_off(nodes, self._may_be_off)
             elif source == "queues":
                 queues = gaps.attempt(source, self.reader.queues, {})
-            elif source == "scheduler" and self._policy.kind == "none":
-                gaps.unknown[source] = "neither Moab nor Maui is in use"
             elif source == "scheduler":
-                read = partial(self.scheduler.read, self._clock.wall(), only)
+                read = partial(self.scheduler.read, self._clock.wall(), only, snapshot.server)
                 schedule = gaps.attempt(source, read, Schedule({}))
             if only is None:
                 self.seconds[source] = self._clock.monotonic() - started
@@ -212,22 +212,19 @@ class LiveCluster:
             failed=frozenset(gaps.failed),
         )
 
-    def _server(self) -> Server:
-        return read_twice_if_cut_off(self.reader.server)
-
     def _shortfall(self, before: Server, listed: int) -> str:
-        """qselect has no closing line, so only the server's own count shows a cut-off list."""
+        """Compares the listing with the server's counts from before it and after it."""
         if listed >= (before.total_jobs or 0):
             return ""
-        after = self._server()
-        expected = min(before.total_jobs or 0, after.total_jobs or 0)
+        after = self.reader.server()
         arrived = max(0, after.next_job_number - before.next_job_number)
-        if listed + arrived + expected // 200 >= expected:
-            return ""
-        return f"pbs_server counts {expected:,} jobs, but only {listed:,} were listed"
+        return shortfall(min(before.total_jobs or 0, after.total_jobs or 0), listed, arrived)
 
     def _finish(self, snapshot: Snapshot, jobs: Collection[Job]) -> Snapshot:
-        """Adds the rights that these records show, and what the log says about them."""
+        """Adds what these records show of the scheduler and of our rights, and their log lines."""
+        if self.scheduler.recognise_from(jobs):
+            self._policy = self.scheduler.policy()
+            snapshot = self._with_sources(snapshot, ["scheduler"], None)
         have = rights.shown(jobs, snapshot.rights or rights.granted(snapshot.server, self.identity))
         gaps = Gaps(dict(snapshot.unknown), set(snapshot.failed))
         if have == Rights.USER:
@@ -246,7 +243,7 @@ class LiveCluster:
         )
 
     def _acts(self, snapshot: Snapshot, jobs: Collection[Job]) -> Acts:
-        """The log is read only when a decision needs it, and only as far back."""
+        """Reads the server's log, if a decision about these jobs needs it, and only so far back."""
         now = snapshot.taken_at
         lost = [job for job in jobs if _is_lost(snapshot, job)] if snapshot.silent_nodes else []
         held = (job for job in jobs if "o" in job.holds)

@@ -9,7 +9,7 @@ from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.reading import arrays
 from torquewatch.reading.cache import JobCache, ReadLimits
-from torquewatch.reading.gaps import read_twice_if_cut_off
+from torquewatch.reading.retry import retrying
 from torquewatch.system.errors import ReadError
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.survey import Survey
@@ -27,13 +27,17 @@ class Sampler:
         self._survey = Survey()
         self._fresh: set[str] = set()  # read in this poll
 
+    @property
+    def reads(self) -> CommandReader:
+        return retrying(self.reader)
+
     def begin_poll(self, states: Mapping[str, str], changed: Mapping[str, Job]) -> None:
         self.cache.reconcile(states)
         self.cache.store(changed)
         self._fresh = set(changed)
 
     def fetch(self, ids: list[str], every: bool = False) -> dict[str, Job]:
-        jobs = read_twice_if_cut_off(lambda: self.reader.jobs(ids, every_attribute=every))
+        jobs = self.reads.jobs(ids, every_attribute=every)
         self.cache.store(jobs, ids)
         self._fresh.update(ids)
         return jobs
@@ -76,7 +80,7 @@ class Sampler:
         }
         wanted = {parent_of(i) for i in watched if is_member(i)} & samples.keys() - known.keys()
         if wanted and sum(not is_member(i) for i in snapshot.states) <= self.limits.parents:
-            parents = read_twice_if_cut_off(self.reader.parents)
+            parents = self.reads.parents()
             known |= dict.fromkeys(wanted, "") | {i: p.array_request for i, p in parents.items()}
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
@@ -96,9 +100,9 @@ class Sampler:
 
     def _take_survey(self, snapshot: Snapshot, samples: Mapping[str, str]) -> list[str]:
         """The short ids that are worth reading."""
-        survey = self._survey = self.reader.survey()
+        survey = self._survey = self.reads.survey()
         self.empty_arrays = self._find_empty_arrays(snapshot, samples)
-        dependants = [short_id(i) for i in self.reader.select("-h", "s") if not is_member(i)]
+        dependants = [short_id(i) for i in self.reads.select("-h", "s") if not is_member(i)]
         return survey.overrunning + [group[0] for group in survey.alike] + dependants
 
     def _find_empty_arrays(self, snapshot: Snapshot, samples: Mapping[str, str]) -> dict[str, Job]:
@@ -110,7 +114,7 @@ class Sampler:
                 queue = snapshot.queues.get(parent.queue)
                 routed = queue is not None and queue.routing
                 asked += not routed
-                if routed or (asked <= _MOST_ARRAYS and self.reader.members(parent.id) == {}):
+                if routed or (asked <= _MOST_ARRAYS and self.reads.members(parent.id) == {}):
                     empty[parent.id] = parent
         return empty
 
@@ -119,7 +123,7 @@ class Sampler:
         jobs = filter(None, map(snapshot.jobs.get, suspects))
         targets = {d.target for job in jobs for d in job.dependencies if is_parent(d.target)}
         missing = sorted(filter(snapshot.is_gone, targets))[:_MOST_ARRAYS]
-        there = (short for short in missing if self.reader.members(short) is not None)
+        there = (short for short in missing if self.reads.members(short) is not None)
         parents = (arrays.parent_from_table(Job(short, "Q"), short, snapshot) for short in there)
         return {parent.id: parent for parent in parents}
 

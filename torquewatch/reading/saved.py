@@ -1,24 +1,23 @@
 """A Snapshot from a folder of saved command output. Any subset of the files works."""
 
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from torquewatch.cluster.ids import is_job_id, is_member, is_parent
+from torquewatch.cluster.ids import is_member, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
-from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
+from torquewatch.cluster.schedule import Schedule
 from torquewatch.cluster.server import Queue, Rights, Server
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.reading import rights
-from torquewatch.reading.gaps import Gaps
-from torquewatch.scheduler import maui, moab, showq
+from torquewatch.reading.gaps import Gaps, shortfall
+from torquewatch.scheduler import connect
 from torquewatch.system.errors import ConfigError, ReadError
-from torquewatch.system.text import clip, listed
+from torquewatch.system.text import clip, counted, listed
 from torquewatch.torque import fulltext, index, server_log, xml
 
 T = TypeVar("T")
@@ -59,7 +58,7 @@ class _Folder:
         )
         none: tuple[dict[str, str], dict[str, Job]] = {}, {}
         states, jobs = gaps.attempt("jobs", self._jobs, none) if with_jobs else none
-        if not self._first(_WITH_PARENTS + _WITH_MEMBERS):
+        if not self.first(_WITH_PARENTS + _WITH_MEMBERS):
             gaps.unknown["jobs"] = "no qstat-x.out or qstat-f.out"
             if not nodes and not gaps.failed:
                 gaps.failed.add("jobs")
@@ -69,7 +68,10 @@ class _Folder:
         have = rights.shown(jobs.values(), Rights.OPERATOR)
         if have == Rights.USER:
             gaps.unknown["rights"] = f"it was saved with {rights.TOO_FEW}"
-        policy, schedule = self._scheduler(now)
+        scheduler = connect.recognise(lambda scheduler: scheduler.is_saved(self), jobs.values())
+        read = partial(connect.read_saved, scheduler, self, now, server)
+        schedule = gaps.attempt("scheduler", read, Schedule({}))
+        gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
         log = self._text("server.log") if (self._path / "server.log").exists() else ""
         return Snapshot(
             taken_at=now,
@@ -79,7 +81,7 @@ class _Folder:
             queues=queues,
             server=server,
             rights=have,
-            policy=policy,
+            policy=scheduler.saved_policy(self),
             schedule=schedule,
             log_notes=server_log.parse_rejections(log),
             unknown=gaps.unknown,
@@ -89,7 +91,7 @@ class _Folder:
     def _jobs(self) -> tuple[dict[str, str], dict[str, Job]]:
         jobs: dict[str, Job] = {}
         doubtful: set[str] = set()
-        names = [name for name in map(self._first, (_WITH_PARENTS, _WITH_MEMBERS)) if name]
+        names = [name for name in map(self.first, (_WITH_PARENTS, _WITH_MEMBERS)) if name]
         for name in sorted(names, key=lambda name: "x" in name):
             text = self._text(file_name(name))
             found, forged = (
@@ -97,10 +99,12 @@ class _Folder:
             )
             doubtful = (doubtful - found.keys() if "x" in name else doubtful) | forged
             jobs |= found
-        states = index.read_index(self._select) if self._first(("qselect",)) else {}
+        states = index.read_index(self._select) if self.first(("qselect",)) else {}
         states |= {job_id: job.state for job_id, job in jobs.items()}
         if unread := len(states) - len(jobs):
-            self._gaps.unknown["details"] = f"{unread:,} jobs were listed, but not saved in full"
+            self._gaps.unknown["details"] = (
+                f"the full record was not saved for {counted(unread, 'listed job')}"
+            )
         if doubtful:
             self._gaps.unknown["untrustworthy"] = (
                 f"qstat -f repeats or cuts short the records of {listed(sorted(doubtful), 20)}, "
@@ -113,60 +117,19 @@ class _Folder:
         return index.parse_ids(self._text(name)) if (self._path / name).exists() else []
 
     def _check_listing(self, states: dict[str, str], server: Server) -> None:
-        """A saved file may be an excerpt, or one user's view. Only the server's count tells."""
+        """Notes why jobs may be missing. A saved file may be an excerpt, or one user's view."""
         seen = sum(not is_parent(job_id) for job_id in states)
-        has_members = self._first((*_WITH_MEMBERS, "qselect")) or any(map(is_member, states))
+        has_members = self.first((*_WITH_MEMBERS, "qselect")) or any(map(is_member, states))
         if any(map(is_parent, states)) and not has_members:
             why = "no qstat-x-t.out or qstat-f-t.out, so arrays' members are hidden"
         elif server.total_jobs is None:
             why = "no qstat-B-f.out, whose total shows whether every job is here"
-        elif seen + server.total_jobs // 200 < server.total_jobs:
-            why = f"pbs_server counted {server.total_jobs:,} jobs, but only {seen:,} are here"
-        else:
+        elif not (why := shortfall(server.total_jobs, seen)):
             return
         self._gaps.unknown["listing"] = why
 
-    def _scheduler(self, now: float) -> tuple[Policy, Schedule]:
-        status = self._optional("mdiag-S")
-        kind: SchedulerKind = "none"
-        if self._first(("mjobctl-diag", "showq--xml")):
-            kind = "moab"
-        elif listing := self._optional("showq"):
-            kind = "maui" if "ACTIVE JOBS" in listing else "moab"
-
-        def from_xml(text: str) -> Schedule:
-            return moab.make_schedule(moab.parse_jobs(text), showq.says_paused(status))
-
-        def from_showq_xml(text: str) -> Schedule:
-            return replace(from_xml(text), incomplete=showq.why_xml_incomplete(text))
-
-        def from_text(text: str) -> Schedule:
-            jobs = showq.parse_showq(text)
-            incomplete = showq.why_incomplete(text, len(jobs))
-            if kind == "moab":
-                schedule = moab.make_schedule(jobs, showq.says_paused(status + text))
-                return replace(schedule, incomplete=incomplete)
-            if incomplete:
-                jobs, incomplete = maui.with_holds(jobs, incomplete, self._showhold)
-            for name, job in jobs.items():
-                if job.scheduler_holds and is_job_id(name):
-                    details = self._optional(f"checkjob-v/{name}")
-                    jobs[name] = maui.with_checkjob(job, details, now) if details else job
-            return maui.make_schedule(jobs, incomplete)
-
-        parsers = {"mjobctl-diag": from_xml, "showq--xml": from_showq_xml, "showq": from_text}
-        schedule = self._source("scheduler", Schedule({}), parsers)
-        self._gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
-        settings = self._optional("showconfig-v") or self._optional("showconfig")
-        return showq.parse_policy(kind, settings), schedule
-
-    def _showhold(self) -> str:
-        if not self._first(("showhold",)):
-            raise ReadError("no showhold.out")
-        return self._text(file_name("showhold"))
-
     def _source(self, source: str, otherwise: T, parsers: Mapping[str, Callable[[str], T]]) -> T:
-        name = self._first(tuple(parsers))
+        name = self.first(tuple(parsers))
         if name is None:
             self._gaps.unknown[source] = f"no {' or '.join(map(file_name, parsers))}"
             return otherwise
@@ -174,11 +137,11 @@ class _Folder:
             source, lambda: parsers[name](self._text(file_name(name))), otherwise
         )
 
-    def _first(self, names: tuple[str, ...]) -> str | None:
+    def first(self, names: Sequence[str]) -> str | None:
         return next((name for name in names if (self._path / file_name(name)).exists()), None)
 
-    def _optional(self, name: str) -> str:
-        return self._text(file_name(name)) if self._first((name,)) else ""
+    def text(self, name: str) -> str:
+        return self._text(file_name(name)) if self.first((name,)) else ""
 
     def _text(self, name: str) -> str:
         path = self._path / name
@@ -186,7 +149,7 @@ class _Folder:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode) or status.st_size > FILE_LIMIT:
                 raise ReadError(
-                    f"{path} is no plain file within the limit of {FILE_LIMIT >> 30} GB"
+                    f"{path} is not a plain file, or is larger than {FILE_LIMIT >> 30} GB"
                 )
             return path.read_text("utf-8-sig", errors="replace")
         except OSError as error:
@@ -202,5 +165,5 @@ class _Folder:
             return (moment or datetime.fromisoformat(text.upper())).timestamp()
         except (ValueError, OverflowError, OSError):
             raise ConfigError(
-                f"{self._path}/taken-at: '{clip(text, 40)}' is no time like 2027-01-02T09:00:00Z"
+                f"{self._path}/taken-at: '{clip(text, 40)}' is not a time like 2027-01-02T09:00:00Z"
             ) from None

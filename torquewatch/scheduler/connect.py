@@ -1,52 +1,77 @@
-"""Recognising the scheduler, and keeping its settings."""
+"""Recognises a site's scheduler, and reads it live or from saved files."""
 
-from msgspec.structs import replace
+from collections.abc import Callable, Collection
+from functools import cache
 
-from torquewatch.cluster.schedule import Policy, Schedule, SchedulerKind
-from torquewatch.scheduler.maui import MauiReader
-from torquewatch.scheduler.moab import MoabReader
-from torquewatch.scheduler.showq import parse_policy
+from torquewatch.cluster.job import Job
+from torquewatch.cluster.schedule import Policy, Schedule
+from torquewatch.cluster.server import Server
+from torquewatch.scheduler import known, named
+from torquewatch.scheduler.interface import SavedFiles, Scheduler
+from torquewatch.system.errors import NotVisibleError
 from torquewatch.system.process import Commands
 
+NOT_FOUND = (
+    "no scheduler was found. Start it, add its bin folder to command_path, "
+    'or set scheduler = "none"'
+)
 
-def recognise(commands: Commands) -> SchedulerKind:
-    """Maui has an mjobctl too, so its name in showq's version comes first."""
-    version = commands.run("showq", "--version")
-    if "maui" in version.said.lower():
-        return "maui"
-    if "moab" in version.said.lower() or commands.run("mjobctl", "--version").cut != "missing":
-        return "moab"
-    return "none"
+
+def recognise(is_here: Callable[[Scheduler], bool], jobs: Collection[Job] = ()) -> Scheduler:
+    """Returns the first scheduler that is here, or else one that left its comments on jobs.
+
+    Comments count for less because they outlast a scheduler. Owners cannot write them.
+    """
+    found = next(filter(is_here, known()), None)
+    comments = () if found else {job.comment for job in jobs}
+    writers = (s for s in known() if s.known_by_comments and any(map(s.wrote_comment, comments)))
+    return found or next(writers, named("none"))
 
 
 class Connection:
-    def __init__(self, commands: Commands, kind: SchedulerKind | None) -> None:
+    """The scheduler of a live cluster. `setting` is the config's: a scheduler's name, or "auto"."""
+
+    def __init__(self, commands: Commands, setting: str) -> None:
         self._commands = commands
-        self._kind = kind
-        self._settings = ""  # the last showconfig that worked
-        self._readers: dict[str, MauiReader | MoabReader] = {
-            "maui": MauiReader(commands),
-            "moab": MoabReader(commands),
-        }
+        self._auto = setting == "auto"
+        scheduler = named("none" if self._auto else setting)
+        self._reader = scheduler.reader(scheduler, commands)
 
     @property
-    def kind(self) -> SchedulerKind:
-        """Not finding one is not remembered, since its folder may just not be mounted yet."""
-        kind = self._kind or recognise(self._commands)
-        if kind != "none":
-            self._kind = kind
-        return kind
+    def missing(self) -> bool:
+        """No scheduler has been found so far, and the config does not say that there is none."""
+        return self._auto and self._reader.scheduler is named("none")
 
     def policy(self) -> Policy:
-        if self.kind == "none":
-            return Policy()
-        settings = self._commands.run("showconfig", *(["-v"] if self.kind == "moab" else []))
-        if settings.ok:
-            self._settings = settings.text()
-        policy = parse_policy(self.kind, self._settings)
-        # With -v every setting is listed, so silence about this one means that it was not read.
-        unread = self.kind == "moab" and "USEJOBREGEX" not in self._settings
-        return replace(policy, ids_are_patterns=True) if unread else policy
+        """Reads the scheduler's settings, after looking for it if that is still needed.
 
-    def read(self, now: float, only: str | None = None) -> Schedule:
-        return self._readers[self.kind].read(now, only)
+        The search is repeated because a scheduler's folder may just not be mounted yet.
+        """
+        if self.missing or (self._auto and self._reader.scheduler.gives_way):
+            run = cache(self._commands.run)
+            self._use(recognise(lambda scheduler: scheduler.is_here(run)))
+        return self._reader.policy()
+
+    def recognise_from(self, jobs: Collection[Job]) -> bool:
+        """Looks for a missing scheduler in the jobs' comments. True if that found one."""
+        return self.missing and self._use(recognise(lambda scheduler: False, jobs))
+
+    def read(self, now: float, only: str | None, server: Server) -> Schedule:
+        if self.missing:
+            raise NotVisibleError(NOT_FOUND)
+        return self._reader.read(now, only, server)
+
+    def _use(self, found: Scheduler) -> bool:
+        """Changes to this scheduler. Never goes back to none, so that a stopped one is noticed."""
+        if changed := found not in (named("none"), self._reader.scheduler):
+            self._reader = found.reader(found, self._commands)
+        return changed
+
+
+def read_saved(scheduler: Scheduler, files: SavedFiles, now: float, server: Server) -> Schedule:
+    """Reads a scheduler's saved output, or says which files would have given it."""
+    if name := files.first(scheduler.saved_as):
+        return scheduler.read_saved(name, files, now, server)
+    names = scheduler.saved_as or sorted({name for other in known() for name in other.saved_as})
+    wanted = " or ".join(f"{name}.out" for name in names)
+    raise NotVisibleError(f"no {wanted}" + " that shows a scheduler" * bool(files.first(names)))

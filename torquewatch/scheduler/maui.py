@@ -6,11 +6,19 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id
-from torquewatch.cluster.schedule import HoldHistory, Schedule, ScheduledJob, Watch
+from torquewatch.cluster.schedule import HoldHistory, Placement, Schedule, ScheduledJob, Watch
+from torquewatch.cluster.server import Limits, Queue, Server
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
-from torquewatch.scheduler.interface import Scheduler
-from torquewatch.scheduler.showq import HOLD_OF_STATE, parse_showq, why_incomplete
+from torquewatch.scheduler.interface import Run, SavedFiles, Scheduler
+from torquewatch.scheduler.showq import (
+    HOLD_OF_STATE,
+    XML_LISTINGS,
+    ShowqReader,
+    ShowqScheduler,
+    parse_showq,
+    why_incomplete,
+)
 from torquewatch.system.errors import CutOffError, ReadError
 from torquewatch.system.process import Commands
 from torquewatch.system.text import clip
@@ -63,7 +71,7 @@ def with_checkjob(job: ScheduledJob, text: str, now: float) -> ScheduledJob:
 
 
 def _features(checkjob: str) -> tuple[str, ...]:
-    """Of the job's first group of nodes."""
+    """Returns the features that the job's first group of nodes needs."""
     line = _FEATURES.search(checkjob)
     return tuple(n for n in re.findall(r"\[([\w.-]+)\]", line[1]) if n != "NONE") if line else ()
 
@@ -83,7 +91,7 @@ def _blocked(name: str, holds: list[str], otherwise: str) -> ScheduledJob:
 
 
 def _from_checkjob(name: str, text: str) -> ScheduledJob | None:
-    """The line that showq left out. None if the job's owner has forged a part of the text."""
+    """Makes the line that showq left out. None if the job's owner forged a part of the text."""
     state, holds = _STATE.search(text), _HOLDS.findall(text)
     if state is None or len(holds) > 1:
         return None
@@ -97,10 +105,11 @@ def make_schedule(jobs: dict[str, ScheduledJob], incomplete: str = "") -> Schedu
     return Schedule(jobs, at_capacity=full, incomplete=incomplete)
 
 
-def with_holds(
-    jobs: dict[str, ScheduledJob], incomplete: str, showhold: Callable[[], str]
-) -> tuple[dict[str, ScheduledJob], str]:
-    """Adds the held jobs to a list that is cut off, and says what is still missing."""
+def _listed_jobs(showq: str, showhold: Callable[[], str]) -> tuple[dict[str, ScheduledJob], str]:
+    """Parses showq. If its list is cut off, adds the held jobs and says what is still missing."""
+    jobs = parse_showq(showq)
+    if not (incomplete := why_incomplete(showq, len(jobs))):
+        return jobs, ""
     try:
         held = parse_showhold(showhold())
     except ReadError as error:
@@ -113,12 +122,12 @@ def release_command(job: ScheduledJob) -> list[str]:
     return ["releasehold", "-b", f"^{re.escape(job.id)}$"]
 
 
-class MauiReader:
-    def __init__(self, commands: Commands) -> None:
-        self._commands = commands
+class _Reader(ShowqReader):
+    def __init__(self, scheduler: Scheduler, commands: Commands) -> None:
+        super().__init__(scheduler, commands)
         self._examined: dict[str, ScheduledJob] = {}
 
-    def read(self, now: float, only: str | None = None) -> Schedule:
+    def read(self, now: float, only: str | None = None, server: Server | None = None) -> Schedule:
         jobs, incomplete = self._list(only)
         held = {name: job for name, job in jobs.items() if job.scheduler_holds and is_job_id(name)}
         known = self._examined
@@ -141,27 +150,23 @@ class MauiReader:
         return make_schedule(jobs | self._examined, incomplete)
 
     def _list(self, only: str | None) -> tuple[dict[str, ScheduledJob], str]:
-        """`showq -b` is no way round a cut-off list: it can defer jobs and drop reservations."""
-        listing = self._commands.read("showq")
-        jobs = parse_showq(listing)
-        if not (incomplete := why_incomplete(listing, len(jobs))):
-            return jobs, ""
-        jobs, incomplete = with_holds(jobs, incomplete, self._showhold)
-        if only and only not in jobs and is_job_id(only):
+        """Lists the jobs. Never runs `showq -b`, which can defer jobs and drop reservations."""
+        jobs, incomplete = _listed_jobs(self.commands.read("showq"), self._showhold)
+        if incomplete and only and only not in jobs and is_job_id(only):
             text = self._checkjob(only)
             if text is not None and (job := _from_checkjob(only, text)):
                 jobs[only] = job
         return jobs, incomplete
 
     def _showhold(self) -> str:
-        total = parse_server(self._commands.read("qstat", "-B", "-f")).total_jobs
+        total = parse_server(self.commands.read("qstat", "-B", "-f")).total_jobs
         if total is None or total > _MOST_FOR_SHOWHOLD:
             raise ReadError(f"showhold is safe only with up to {_MOST_FOR_SHOWHOLD:,} jobs")
-        return self._commands.read("showhold")
+        return self.commands.read("showhold")
 
     def _checkjob(self, name: str) -> str | None:
         """None if Maui has no such job. Unlike releasehold, checkjob takes the id literally."""
-        result = self._commands.run("checkjob", "-v", name)
+        result = self.commands.run("checkjob", "-v", name)
         # Further into its output, the same words may be a job's account.
         if b"cannot locate job" in result.stderr or _NO_SUCH_JOB.match(result.stdout):
             return None
@@ -171,13 +176,53 @@ class MauiReader:
         return text
 
 
-class Maui(Scheduler):
+class Maui(ShowqScheduler):
     kind, title = "maui", "Maui"
     rank = 10  # before Moab, since Maui has an mjobctl too
     comments = (
         r"cannot (?:start job|modify job|create reservation|debit job) ",
         r"job rejected by RM '",
     )
+    reader = _Reader
+    saved_as = ("showq",)
+    placement = Placement(
+        procs="ignored",
+        memory="larger",
+        ncpus_on_one_node=True,
+        heeds_acl_hosts=True,
+        doubts={
+            "unknown host": "Maui ignores a host that it does not know",
+            "host list": "Maui keeps only part of a list with hosts",
+        },
+    )
+    lists_array_members = True
+    grant = "add {user} to ADMIN2 in maui.cfg"
+
+    def is_here(self, run: Run) -> bool:
+        return self.names_itself(run)
+
+    def is_saved(self, files: SavedFiles) -> bool:
+        return not files.first(XML_LISTINGS) and "ACTIVE JOBS" in files.text("showq")
+
+    def read_saved(self, name: str, files: SavedFiles, now: float, server: Server) -> Schedule:
+        def showhold() -> str:
+            if not files.first(["showhold"]):
+                raise ReadError("no showhold.out")
+            return files.text("showhold")
+
+        jobs, incomplete = _listed_jobs(files.text(name), showhold)
+        for short, job in jobs.items():
+            held = job.scheduler_holds and is_job_id(short)
+            if held and (details := files.text(f"checkjob-v/{short}")):
+                jobs[short] = with_checkjob(job, details, now)
+        return make_schedule(jobs, incomplete)
+
+    def save_as(self, argv: Sequence[str]) -> str:
+        return f"checkjob-v/{argv[-1]}" if list(argv[:-1]) == ["checkjob", "-v"] else ""
+
+    def enforced_limits(self, queue: Queue, server: Server) -> tuple[Queue, Server]:
+        most = {name: v for name, v in queue.limits.most.items() if name in ("nodect", "ncpus")}
+        return Queue(queue.name, limits=Limits(most)), Server()
 
     def follow_holds(
         self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch

@@ -9,19 +9,29 @@ from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.schedule import (
     HoldHistory,
     Message,
+    Placement,
     Policy,
     Schedule,
     ScheduledJob,
     Watch,
     hold_message,
 )
+from torquewatch.cluster.server import Server
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
-from torquewatch.scheduler.interface import Scheduler
-from torquewatch.scheduler.showq import HOLD_OF_STATE, says_paused
+from torquewatch.scheduler.interface import Run, SavedFiles
+from torquewatch.scheduler.showq import (
+    HOLD_OF_STATE,
+    XML_LISTINGS,
+    ShowqReader,
+    ShowqScheduler,
+    parse_showq,
+    says_paused,
+    why_incomplete,
+    why_xml_incomplete,
+)
 from torquewatch.system.errors import ReadError
 from torquewatch.system.markup import Element, parse_documents
-from torquewatch.system.process import Commands
 from torquewatch.system.text import clip
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
@@ -94,17 +104,21 @@ def names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> 
     return not any(pattern.search(other.id) or pattern.search(name) for name, other in others)
 
 
-class MoabReader:
-    def __init__(self, commands: Commands) -> None:
-        self._commands = commands
+class _Reader(ShowqReader):
+    showconfig = ("showconfig", "-v")
 
-    def read(self, now: float, only: str | None = None) -> Schedule:
-        jobs = parse_jobs(self._commands.read("mjobctl", "-q", "diag", "ALL", "--format=xml"))
-        status = self._commands.run("mdiag", "-S").stdout if only is None else b""
+    def policy(self) -> Policy:
+        policy = super().policy()
+        # With -v every setting is listed, so silence about this one means that it was not read.
+        return policy if "USEJOBREGEX" in self.settings else replace(policy, ids_are_patterns=True)
+
+    def read(self, now: float, only: str | None = None, server: Server | None = None) -> Schedule:
+        jobs = parse_jobs(self.commands.read("mjobctl", "-q", "diag", "ALL", "--format=xml"))
+        status = self.commands.run("mdiag", "-S").stdout if only is None else b""
         return make_schedule(jobs, says_paused(status.decode(errors="replace")))
 
 
-class Moab(Scheduler):
+class Moab(ShowqScheduler):
     kind, title = "moab", "Moab"
     rank = 20
     comments = (
@@ -112,7 +126,36 @@ class Moab(Scheduler):
         r"job rejected by RM '",
         r"(?:\d+ )?nodes? unavailable to start reserved job ",
     )
+    reader = _Reader
+    saved_as = (*XML_LISTINGS, "showq")
+    placement = Placement(
+        procs="heeded",
+        heeds_feature=True,
+        heeds_acl_hosts=True,
+        doubts={"feature": "moab.cfg can add features"},
+    )
+    lists_array_members = False  # how Moab names the members of a TORQUE array is not confirmed
     can_end_defer = True
+    grant = "add ADMINCFG[2] USERS={user} to moab.cfg"
+
+    def is_here(self, run: Run) -> bool:
+        return self.names_itself(run) or run("mjobctl", "--version").cut != "missing"
+
+    def is_saved(self, files: SavedFiles) -> bool:
+        return bool(files.first(XML_LISTINGS) or files.text("showq"))
+
+    def read_saved(self, name: str, files: SavedFiles, now: float, server: Server) -> Schedule:
+        text, status = files.text(name), files.text("mdiag-S")
+        if name == "showq":
+            jobs, status = parse_showq(text), status + text
+            incomplete = why_incomplete(text, len(jobs))
+        else:
+            jobs = parse_jobs(text)
+            incomplete = why_xml_incomplete(text) if name == "showq--xml" else ""
+        return replace(make_schedule(jobs, says_paused(status)), incomplete=incomplete)
+
+    def save_as(self, argv: Sequence[str]) -> str:
+        return "mjobctl-diag" if list(argv[:2]) == ["mjobctl", "-q"] else ""
 
     def follow_holds(
         self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch

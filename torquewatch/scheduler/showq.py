@@ -1,9 +1,14 @@
-"""The text form of showq, which Moab and Maui share, and their showconfig."""
+"""What Moab and Maui share: the text of showq, and showconfig."""
 
 import re
+from collections.abc import Collection, Iterator
 
-from torquewatch.cluster.schedule import Policy, ScheduledJob, SchedulerKind
+from msgspec.structs import replace
+
+from torquewatch.cluster.schedule import Policy, ScheduledJob
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_clock, parse_int
+from torquewatch.scheduler.interface import Reader, Remark, Run, SavedFiles, Scheduler
 from torquewatch.system.errors import CutOffError
 from torquewatch.system.text import counted
 
@@ -19,7 +24,9 @@ _TRUNCATED = re.compile(r"^ *(?:NOTE|ALERT|WARNING):.*truncated", re.MULTILINE |
 _XML_SECTION = re.compile(r'<queue\b[^<>]*\boption="(\w+)"')
 _PAUSED = re.compile(r"^(?:NOTE|ALERT|WARNING):.*schedul.*(?:paused|stopped)", re.M | re.I)
 _SETTING = re.compile(r"^([A-Z]+)(?:\[0\])? +(\S+)", re.MULTILINE)
+_ADMINS = re.compile(r"^ADMIN(?:[12]|CFG\[[12]\]).*", re.MULTILINE)
 
+XML_LISTINGS = ("mjobctl-diag", "showq--xml")  # saved files that only Moab can give
 HOLD_OF_STATE = {
     "BatchHold": frozenset({"batch"}),
     "Deferred": frozenset({"defer"}),
@@ -66,13 +73,58 @@ def says_paused(text: str) -> bool:
     return _PAUSED.search(text) is not None
 
 
-def parse_policy(kind: SchedulerKind, showconfig: str) -> Policy:
-    settings = dict(_SETTING.findall(showconfig))
-    return Policy(
-        kind=kind,
-        exact_nodes="EXACTNODE" in settings.get("JOBNODEMATCHPOLICY", ""),
-        ids_are_patterns=settings.get("USEJOBREGEX", "FALSE").upper() != "FALSE",
-        defer_time=parse_clock(settings.get("DEFERTIME")) or 0,
-        defer_count=parse_int(settings.get("DEFERCOUNT")) or 0,
-        on_node_failure=settings.get("JOBACTIONONNODEFAILURE", "").strip("-").upper(),
-    )
+class ShowqReader(Reader):
+    """Reads the settings with showconfig, and keeps the last answer for when that fails."""
+
+    showconfig: tuple[str, ...] = ("showconfig",)
+    settings = ""
+
+    def policy(self) -> Policy:
+        if (result := self.commands.run(*self.showconfig)).ok:
+            self.settings = result.text()
+        return self.scheduler.policy(self.settings)
+
+
+class ShowqScheduler(Scheduler):
+    """What Maui and Moab have in common."""
+
+    lists_jobs = True
+    grant = ""  # how to make {user} an administrator
+
+    def names_itself(self, run: Run) -> bool:
+        return self.kind in run("showq", "--version").said.lower()
+
+    def policy(self, settings: str = "") -> Policy:
+        values = dict(_SETTING.findall(settings))
+        exact_nodes = "EXACTNODE" in values.get("JOBNODEMATCHPOLICY", "")
+        return Policy(
+            kind=self.kind,
+            placement=replace(self.placement, exact_nodes=exact_nodes),
+            ids_are_patterns=values.get("USEJOBREGEX", "FALSE").upper() != "FALSE",
+            defer_time=parse_clock(values.get("DEFERTIME")) or 0,
+            defer_count=parse_int(values.get("DEFERCOUNT")) or 0,
+            on_node_failure=values.get("JOBACTIONONNODEFAILURE", "").strip("-").upper(),
+        )
+
+    def saved_policy(self, files: SavedFiles) -> Policy:
+        return self.policy(files.text("showconfig-v") or files.text("showconfig"))
+
+    def check(
+        self, snapshot: Snapshot, run: Run, user: str, allow: Collection[str]
+    ) -> Iterator[Remark]:
+        admins = " ".join(_ADMINS.findall(run("showconfig").stdout.decode(errors="replace")))
+        if user not in re.split(r"[\s,=]+", admins):
+            text = f"{user} is not listed as an administrator of {self.title}"
+            yield Remark(text, self.grant.format(user=user))
+        action = snapshot.policy.on_node_failure
+        if action not in ("", "IGNORE", "NOTIFY", "NONE", "[NONE]"):
+            yield Remark(
+                f"{self.title} acts on failed nodes itself (JOBACTIONONNODEFAILURE {action})",
+                "remove that setting, or remove requeue and purge from allow",
+                is_fault=not {"requeue", "purge"}.isdisjoint(allow),
+            )
+        if snapshot.policy.ids_are_patterns:
+            yield Remark(
+                "USEJOBREGEX is on, or could not be read. A job's hold is released only if "
+                "its id is not part of another job's id"
+            )

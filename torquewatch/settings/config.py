@@ -3,10 +3,11 @@
 import os
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
+from torquewatch.scheduler import kinds
 from torquewatch.settings.toml_file import Duration, convert, read_toml
 
 DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
@@ -14,6 +15,10 @@ DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
 Word = Literal["comment", "hold", "release", "alter", "requeue", "delete", "purge"]
 WORDS: tuple[Word, ...] = get_args(Word)
 Count = Annotated[int, Meta(ge=0)]
+if TYPE_CHECKING:
+    SchedulerSetting = str
+else:
+    SchedulerSetting = Literal["auto", *kinds()]
 
 _NEEDS_PROOF = """'requeue' is allowed, but nothing can prove that a silent node is really off. \
 A node that is only cut off still runs its jobs, and a requeue would start a second copy. Set \
@@ -70,7 +75,7 @@ class Config(Struct, frozen=True):
     poll_interval: Duration = Duration(60)
     command_timeout: Duration = Duration(30)
     command_path: tuple[str, ...] = ()
-    scheduler: Literal["auto", "moab", "maui", "none"] = "auto"
+    scheduler: SchedulerSetting = "auto"
     reader: Literal["auto", "commands", "pbs_python"] = "auto"
     state_dir: Path = Path("/var/lib/torquewatch")
     torque_home: Path = Path("/var/spool/torque")

@@ -27,6 +27,10 @@ class CutOffError(ReadError):
     """Output ended early. Asking again may help."""
 
 
+class NotVisibleError(ReadError):
+    """There is no way to read this source from here. That says nothing about its health."""
+
+
 class TooLargeError(ReadError):
     """Output passed the size limit."""
 

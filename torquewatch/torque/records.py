@@ -165,6 +165,7 @@ def make_server(name: str, attributes: Attributes) -> Server:
         next_job_number=parse_int(attributes.get("next_job_number")) or 0,
         default_queue=attributes.get("default_queue", ""),
         node_check_rate=parse_int(attributes.get("node_check_rate")) or 600,
+        scheduling=attributes.get("scheduling") in _TRUE,
         mom_job_sync=attributes.get("mom_job_sync") in _TRUE,
         max_slot_limit=parse_int(attributes.get("max_slot_limit")),
         logs_jobs=log_events is None or bool(log_events & _JOB_EVENTS),

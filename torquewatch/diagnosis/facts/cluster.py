@@ -5,6 +5,7 @@ from torquewatch.cluster.ids import is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.view import ClusterView
+from torquewatch.scheduler import named
 from torquewatch.system.text import counted, listed, span
 
 _LONG_WITHOUT_A_START = 1800
@@ -12,7 +13,7 @@ _LONG_WITHOUT_A_START = 1800
 
 @fact("cluster", "number")
 def cores(view: ClusterView, cluster: None) -> int:
-    """How many cores are free."""
+    """How many of the cluster's cores are free."""
     return sum(node.free_cores for node in view.snapshot.nodes.values())
 
 
@@ -30,8 +31,11 @@ def down_nodes(view: ClusterView, cluster: None) -> int:
 
 @fact("cluster", "time")
 def idle_since(view: ClusterView, cluster: None) -> float | None:
-    """Since when nothing has started although the next job in line fits the free cores."""
+    """Since when no job has started, although the scheduler's next job fits the free cores. Unknown
+    for the first 30 minutes, and with a scheduler that lists no jobs."""
     snapshot = view.snapshot
+    if not named(snapshot.policy.kind).lists_jobs:
+        return None  # which job is next in line is not known
     # With running jobs unread, the last start is only known from having watched.
     unsure = "details" in snapshot.unknown and not view.memory.observing
     if unsure or not snapshot.unknown.keys().isdisjoint({"scheduler", "nodes", "queues"}):
@@ -51,14 +55,17 @@ def idle_since(view: ClusterView, cluster: None) -> float | None:
 
 
 def _next_in_line(view: ClusterView) -> Job | None:
-    """Only the first counts: cores stay free for it on purpose, though smaller jobs would fit."""
+    """Finds the job that the scheduler should start next.
+
+    Only that job counts: cores stay free for it on purpose, though smaller jobs would fit.
+    """
     snapshot = view.snapshot
     eligible = {s: job for s, job in snapshot.schedule.jobs.items() if job.section == "eligible"}
     if eligible:
         jobs = [snapshot.find(max(eligible, key=lambda short: eligible[short].priority))]
     elif snapshot.schedule.at_capacity or snapshot.schedule.incomplete:
         return None
-    else:  # a Maui that was stopped says nothing of it, and just lists no new job
+    else:  # a stopped scheduler may not say so, and just list no new job
         jobs = [job for job in snapshot.by_state.get("Q", ()) if not snapshot.scheduled(job)]
     for job in jobs:
         queue = job and snapshot.queues.get(job.queue)
@@ -70,12 +77,13 @@ def _next_in_line(view: ClusterView) -> Job | None:
 
 @fact("cluster", "text")
 def scheduler_trouble(view: ClusterView, cluster: None) -> str:
-    """How the scheduler is silent, paused or idle; empty if it is none of these."""
+    """What is wrong with the scheduler: it does not answer, is paused, or starts no jobs. Empty if
+    none of these was seen."""
     snapshot = view.snapshot
     if "scheduler" in snapshot.failed and "authoriz" not in snapshot.unknown["scheduler"]:
         return f"the scheduler does not answer: {snapshot.unknown['scheduler']}"
     if snapshot.schedule.paused:
-        return "the scheduler says that it is paused or stopped"
+        return named(snapshot.policy.kind).when_paused
     if since := idle_since(view, cluster):
         return (
             f"nothing has started for {span(view.now - since)}, "
@@ -86,7 +94,8 @@ def scheduler_trouble(view: ClusterView, cluster: None) -> str:
 
 @fact("cluster", "text")
 def site_wide_fault(view: ClusterView, cluster: None) -> str:
-    """Which rule's failures are taken for one fault of the site; empty if there are none."""
+    """Which jobs of several users began to fail together, so that one fault of the site is the
+    likely cause. Empty if there are none."""
     return "; ".join(
         f"jobs of {counted(len(fault.users), 'user')} ({listed(fault.users)}) began to fail "
         f"together {span(view.steady - fault.since)} ago ({rule}). They are retried for another "
@@ -97,6 +106,6 @@ def site_wide_fault(view: ClusterView, cluster: None) -> str:
 
 @fact("cluster", "time")
 def site_wide_since(view: ClusterView, cluster: None) -> float | None:
-    """When the first of the jobs in `site_wide_fault` failed."""
+    """When the first job failed, of several users' jobs that began to fail together."""
     first = min((fault.since for fault in view.site_wide.values()), default=None)
     return None if first is None else first - view.memory.timeline.offset

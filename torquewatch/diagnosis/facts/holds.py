@@ -8,32 +8,34 @@ from torquewatch.cluster.schedule import hold_message
 from torquewatch.diagnosis.facts.jobs import overrun
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.view import ClusterView
+from torquewatch.scheduler import named
 from torquewatch.system.text import listed
 
 _REFUSAL = re.compile(
     r"Unable to invoke AM request|cannot debit job account|Insufficient (?:funds|balance)"
     r"|is not a valid member of Account|requested resources not available at any time"
 )
-_MAUI_REFUSALS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
+_REFUSAL_REASONS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
 
 
 @fact("job", "text", needs="scheduler")
 def scheduler_state(view: ClusterView, job: Job) -> str | None:
-    """Its state in the scheduler, such as `Idle` or `BatchHold`."""
+    """The job's state in the scheduler, such as `Idle` or `BatchHold`."""
     scheduled = view.snapshot.scheduled(job)
     return scheduled.state if scheduled else None
 
 
 @fact("job", "list", needs="scheduler", values="batch defer")
 def scheduler_holds(view: ClusterView, job: Job) -> tuple[str, ...]:
-    """Its batch and defer holds, which TORQUE does not show."""
+    """The scheduler's batch and defer holds on the job. TORQUE does not show these."""
     scheduled = view.snapshot.scheduled(job)
     return tuple(sorted(scheduled.scheduler_holds)) if scheduled and scheduled.holds else ()
 
 
 @fact("job", "text", needs="scheduler", values="rm-failure walltime-race no-resources other none")
 def hold_cause(view: ClusterView, job: Job) -> str:
-    """The newest cause that the scheduler gives. A person's hold has `none`."""
+    """The newest cause that the scheduler gives for holding the job. It is `none` for a hold that a
+    person set."""
     scheduled = view.snapshot.scheduled(job)
     if scheduled is None:
         return "none"
@@ -43,7 +45,7 @@ def hold_cause(view: ClusterView, job: Job) -> str:
 
 @fact("job", "text", needs="scheduler")
 def hold_reason(view: ClusterView, job: Job) -> str:
-    """The scheduler's own words for its hold."""
+    """Why the scheduler holds the job, in the scheduler's own words."""
     scheduled = view.snapshot.scheduled(job)
     words = ": ".join(filter(None, (scheduled.hold_reason, scheduled.detail))) if scheduled else ""
     if scheduled and scheduled.messages and not scheduled.current_messages(view.now):
@@ -53,7 +55,8 @@ def hold_reason(view: ClusterView, job: Job) -> str:
 
 @fact("job", "time", needs="scheduler")
 def hold_message_at(view: ClusterView, job: Job) -> float | None:
-    """When Moab wrote the unexpired message that gives the hold's cause."""
+    """When the scheduler wrote the message that says why it holds the job. Expired messages do not
+    count."""
     scheduled = view.snapshot.scheduled(job)
     message = hold_message(scheduled.current_messages(view.now)) if scheduled else None
     return (message.created or None) if message else None
@@ -61,7 +64,7 @@ def hold_message_at(view: ClusterView, job: Job) -> float | None:
 
 @fact("job", "flag", needs="scheduler nodes")
 def start_failed(view: ClusterView, job: Job) -> bool:
-    """It was held because starting it failed, even if a later reason has replaced that one."""
+    """The scheduler held the job because a start failed, even if it now gives another reason."""
     cause = hold_cause(view, job)
     if cause in ("none", "walltime-race"):
         return False
@@ -73,7 +76,8 @@ def start_failed(view: ClusterView, job: Job) -> bool:
 
 @fact("job", "list", needs="scheduler")
 def blockers(view: ClusterView, job: Job) -> tuple[str, ...]:
-    """The jobs that Moab's unexpired messages name for overrunning on its nodes."""
+    """The jobs that ran past their walltime on the nodes reserved for this job, as named in the
+    scheduler's unexpired messages."""
     scheduled = view.snapshot.scheduled(job)
     messages = scheduled.current_messages(view.now) if scheduled else ()
     return tuple(dict.fromkeys(m.blocker for m in messages if m.blocker))
@@ -81,17 +85,18 @@ def blockers(view: ClusterView, job: Job) -> tuple[str, ...]:
 
 @fact("job", "text", needs="scheduler")
 def blocked_by(view: ClusterView, job: Job) -> str:
-    """Its `blockers` in words, such as `job 90`; `another job` where Moab names none."""
-    named = blockers(view, job)
-    return f"job {listed(named)}" if named else "another job"
+    """The jobs that ran past their walltime on this job's nodes, in words: `job 90`, or `another
+    job` if the scheduler names none."""
+    names = blockers(view, job)
+    return f"job {listed(names)}" if names else "another job"
 
 
 @fact("job", "list", needs="scheduler")
 def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
-    """Those of its `blockers` that are not known to have completed or left. Where Moab names
-    none, every job that may be over its walltime."""
-    snapshot, named = view.snapshot, blockers(view, job)
-    if not named and hold_cause(view, job) == "walltime-race":
+    """The jobs that ran past their walltime on this job's nodes and may still be running. If the
+    scheduler names none, every job that may be past its walltime."""
+    snapshot, names = view.snapshot, blockers(view, job)
+    if not names and hold_cause(view, job) == "walltime-race":
         running = [(i, snapshot.jobs.get(i)) for i, s in snapshot.states.items() if s in "RE"]
         return tuple(short_id(i) for i, other in running if not other or overrun(view, other))
 
@@ -104,25 +109,26 @@ def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
         completed = snapshot.states.get(snapshot.full_ids.get(short, "")) == "C"
         return not completed and not snapshot.is_gone(short)
 
-    return tuple(filter(is_left, named))
+    return tuple(filter(is_left, names))
 
 
 @fact("job", "text")
 def refusal(view: ClusterView, job: Job) -> str:
-    """The scheduler's refusal of its account or allocation, unless it is eligible again."""
+    """The scheduler's words when it refused the job's account or allocation. Empty once the job is
+    eligible again."""
     scheduled = view.snapshot.scheduled(job)
     if scheduled is None and not job.comment:
         return ""
     if scheduled and scheduled.section != "blocked":
         return ""
-    if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _MAUI_REFUSALS:
+    if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _REFUSAL_REASONS:
         return hold_reason(view, job)
     return job.comment if _REFUSAL.search(job.comment) else ""
 
 
 @fact("job", "text", needs="scheduler")
 def scheduler_mismatch(view: ClusterView, job: Job) -> str:
-    """How TORQUE and the scheduler disagree about it; empty if they do not."""
+    """How TORQUE and the scheduler disagree about the job. Empty if they agree."""
     snapshot = view.snapshot
     scheduled = snapshot.scheduled(job)
     if scheduled is None:
@@ -130,9 +136,9 @@ def scheduler_mismatch(view: ClusterView, job: Job) -> str:
         if may_be_unlisted or job.state != "Q" or job.holds or is_parent(job.id):
             return ""
         queue = snapshot.queues.get(job.queue)
-        # How Moab names the members of a TORQUE array is not confirmed.
-        unmatched = is_member(job.id) and snapshot.policy.kind == "moab"
-        if queue is None or queue.routing or not queue.started or unmatched:
+        scheduler = named(snapshot.policy.kind)
+        would_list = scheduler.lists_array_members if is_member(job.id) else scheduler.lists_jobs
+        if queue is None or queue.routing or not queue.started or not would_list:
             return ""
         return "it is queued in TORQUE, but the scheduler does not list it"
     if job.state == "H" and scheduled.section == "eligible":
@@ -140,5 +146,5 @@ def scheduler_mismatch(view: ClusterView, job: Job) -> str:
     held = scheduled.state == "Hold" or scheduled.holds & {"user", "system"}
     if held and job.state == "Q" and not job.holds and not scheduled.block_reason:
         kind = "+".join(sorted(scheduled.holds)) or "plain"
-        return f"the scheduler has a {kind} hold on it, which TORQUE does not show"
+        return f"the scheduler has a {kind} hold on it, but TORQUE shows no hold"
     return ""
