@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs archive
+.PHONY: demo test test-slow lint docs archive
 
 demo: .venv/run
 	$(BIN)/torquewatch demo
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not slow'
+
+test-slow: .venv/test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 
 lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict torquewatch
+	$(BIN)/lint-imports
 
 docs: .venv/test
 	$(BIN)/python -m tools.reference

@@ -12,6 +12,25 @@ from torquewatch.system.clock import Clock
 REAL_LAB = os.environ.get("TORQUEWATCH_LAB")
 SIMULATED = ("6.1.3+maui", "6.1.3+moab", "2.5.13+none")
 
+# `make test` leaves out the tests whose ids contain one of these; `make test-slow` runs them.
+SLOW = (
+    "contract/test_contract.py",
+    "contract/test_kill_9.py",
+    "contract/test_bounds.py::test_a_flood",
+    "contract/test_bounds.py::test_a_purge_that_keeps_failing",
+    "contract/test_outages.py::test_a_hold_that_takes_effect_late",
+    "daemon/test_monitoring.py::test_a_failure_fires_an_alert",
+    "reading/test_large_queues.py::test_an_incremental_read",
+    "torque/test_parsers.py::test_damaged",
+)
+LONG_SCENARIOS = (
+    "test_array_members",
+    "test_dead_node",
+    "test_own_holds",
+    "test_scheduler_holds",
+    "test_stage_in",
+)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,6 +39,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Marks the slow tests. Of a long scenario, only the first flavour stays in the quick set."""
+    for item in items:
+        flavour = item.callspec.params.get("lab") if hasattr(item, "callspec") else None
+        repeated = flavour in SIMULATED[1:] and item.path.stem in LONG_SCENARIOS
+        if repeated or any(part in item.nodeid for part in SLOW):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True, scope="session")

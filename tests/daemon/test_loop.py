@@ -106,6 +106,7 @@ def test_it_notifies_reloads_and_stops(daemon):
     assert daemon.process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_second_daemon_is_refused_but_not_after_kill_9(daemon):
     daemon.logs("poll:")
     assert daemon.start(daemon.folder / "second").wait(60) == 2
@@ -117,6 +118,7 @@ def test_a_second_daemon_is_refused_but_not_after_kill_9(daemon):
 
 
 @pytest.mark.parametrize("made_again", [False, True])
+@pytest.mark.slow
 def test_a_second_daemon_is_refused_after_the_state_folder_was_removed(daemon, made_again):
     daemon.logs("poll:")
     daemon.process.send_signal(signal.SIGSTOP)  # or it might lock a new file first
@@ -145,6 +147,7 @@ def test_a_daemon_stops_if_another_has_locked_a_new_file(daemon):
     assert "another daemon" in daemon.log.read_text()
 
 
+@pytest.mark.slow
 def test_it_stops_while_the_server_hangs(daemon):
     daemon.configure(command_timeout="1h")
     daemon.logs("poll:")

@@ -1,12 +1,14 @@
 """When polls start: on time, one at a time, and whatever the wall clock does."""
 
 import queue
+import threading
 import time
 from datetime import datetime
 from itertools import pairwise
 
 import pytest
 
+from torquewatch.daemon.loop import Daemon
 from torquewatch.daemon.schedule import PollSchedule
 
 HOUR = 3600
@@ -108,3 +110,24 @@ def test_a_step_forward_that_is_not_yet_noticed_starts_no_poll(step_clock, polls
     step_clock(2 * HOUR)
     polls.schedule._scheduler.wakeup()  # as its timer would, with a glibc older than 2.30
     assert polls.none_start()
+
+
+@pytest.mark.parametrize("step", [-HOUR, HOUR])
+def test_the_daemon_keeps_its_pace_through_a_step_of_the_clock(sim, watch, step_clock, step):
+    ends = queue.Queue()
+    site = watch(sim, metrics={"listen": ""}).site
+    speed = site.config.poll_interval / 0.5
+    daemon = Daemon(site, sim.runner("root"), sim.clock, "root@head", speed, ends.put)
+    thread, started = threading.Thread(target=daemon.run), time.monotonic()
+    thread.start()
+    try:
+        ends.get(timeout=30)
+        time.sleep(0.1)
+        step_clock(step)
+        daemon._schedule._scheduler.wakeup()  # so that APScheduler sees the new time
+        for _ in range(3):
+            ends.get(timeout=30)
+        assert time.monotonic() - started > 1.2
+    finally:
+        daemon.stop()
+        thread.join()
