@@ -65,6 +65,7 @@ def test_the_commented_config_shows_the_defaults(tmp_path):
     examples = (
         "confirm_off ",
         "trust_down_after",
+        "may_be_off",
         "command_path",
         "textfile",
         "domain",
@@ -73,6 +74,7 @@ def test_the_commented_config_shows_the_defaults(tmp_path):
     lines = [re.sub(r"^#(?=\w)", "", line) for line in cli("export", "config").stdout.splitlines()]
     (path := tmp_path / "c.toml").write_text("\n".join(lines))
     assert load_config(path).confirm_off
+    assert load_config(path).may_be_off
     path.write_text("\n".join(line for line in lines if not line.startswith(examples)))
     assert load_config(path) == Config()
 
