@@ -11,12 +11,12 @@ from benchmarks import peers
 from benchmarks.daemon_polls import warm_up
 from benchmarks.measure import TORQUEWATCH, Cost, print_heading, print_row, time_command
 from torquewatch.daemon.metrics import Metrics
-from torquewatch.diagnosis.rules import load_rules
-from torquewatch.journal.store import Event, Journal
+from torquewatch.journal.state import Event
+from torquewatch.journal.store import Journal
 from torquewatch.settings.config import Config
 from torquewatch.simulator.cluster import SimulatedCluster
 from torquewatch.simulator.listings import job_attributes
-from torquewatch.site import Site
+from torquewatch.site import Site, load_rules
 from torquewatch.system.clock import Clock
 from torquewatch.watchdog import Watchdog
 

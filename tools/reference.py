@@ -8,7 +8,7 @@ import click
 from torquewatch.cli import SUMMARIES, load_command
 from torquewatch.daemon.metrics import GAUGES
 from torquewatch.diagnosis.facts import FACTS
-from torquewatch.diagnosis.rules import load_rules
+from torquewatch.site import load_rules
 from torquewatch.system.text import span
 
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

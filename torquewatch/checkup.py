@@ -66,7 +66,7 @@ def _settings(watchdog: Watchdog) -> Iterator[Check]:
 
 def _journal(watchdog: Watchdog) -> Iterator[Check]:
     folder = watchdog.site.config.state_dir
-    memory, fault = watchdog.borrow_memory()
+    memory, fault = watchdog.borrow_state()
     nearest = next(filter(os.path.exists, (watchdog.journal.path, folder, *folder.parents)))
     if fault:
         yield Check(

@@ -1,25 +1,29 @@
-"""One site's cluster and journal: polling it, and repairing it under the lock."""
+"""The only wiring: read the cluster, assess it, save, and repair under the lock."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from torquewatch.diagnosis.observe import observe, observe_clock
-from torquewatch.diagnosis.open_findings import break_observation
-from torquewatch.diagnosis.view import ClusterView
+from torquewatch.cluster.ids import is_member, parent_of
+from torquewatch.cluster.node import marking_may_be_off
+from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.diagnosis import observe, open_findings
 from torquewatch.journal.locks import locked
-from torquewatch.journal.state import LastPoll, Memory
-from torquewatch.journal.store import Event, Journal
+from torquewatch.journal.state import Event, LastPoll, State
+from torquewatch.journal.store import Journal
 from torquewatch.outputs import summary
-from torquewatch.plan.assess import Assessment, assess
-from torquewatch.plan.planner import Decision
+from torquewatch.plan.assess import Assessment, Focus, assess
+from torquewatch.plan.decision import Decision
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.live import LiveCluster
 from torquewatch.reading.rights import own_identity
-from torquewatch.remedy.ladder import Ladder
-from torquewatch.remedy.repairer import Repairer
+from torquewatch.reading.saved import read_saved
+from torquewatch.repair.ledger import Ledger
+from torquewatch.repair.repairer import Repairer
 from torquewatch.site import Site
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import ConfigError, JournalError
@@ -31,15 +35,23 @@ READING_SHARE = 0.1  # of the time between polls, at most
 LONGEST_BACK_OFF = 900
 _REPAIR_TIME_PER_POLL = 45
 _LOCK_PATIENCE = 120
+_LONGEST_CHAIN = 20  # of dependencies that `explain` follows in a large queue
 
 
 @dataclass(frozen=True)
 class Poll:
     assessment: Assessment
+    state: State  # after its repairs
     events: list[Event]
     seconds: dict[str, float]  # reading each source
     delay: float  # until the next poll
     journal_fault: str = ""
+
+
+def assess_saved(site: Site, folder: Path) -> Assessment:
+    snapshot = read_saved(folder)
+    nodes = marking_may_be_off(snapshot.nodes, site.config.may_be_off)
+    return assess(site.rules, site.config, dataclasses.replace(snapshot, nodes=nodes), State())
 
 
 class Watchdog:
@@ -66,7 +78,7 @@ class Watchdog:
             limits or ReadLimits(),
         )
         self.journal = Journal(config.state_dir, self.clock)
-        self.memory = Memory()
+        self.state = State()  # after the last poll
         self._delay: float = config.poll_interval
 
     def _reader(self) -> CommandReader:
@@ -79,84 +91,138 @@ class Watchdog:
             raise ConfigError("reader is 'pbs_python', but this Python cannot import pbs and _pbs")
         return CommandReader(self.commands)
 
-    def borrow_memory(self) -> tuple[Memory, str]:
-        """The daemon's memory if it can be read, else an empty one and the reason."""
-        journal = Journal(self.site.config.state_dir, self.clock, writable=False)
-        try:
-            return _as_a_visitor(journal.load()) if journal.was_created else Memory(), ""
-        except JournalError as error:
-            return Memory(), str(error)
-        finally:
-            journal.close()
+    def borrow_state(self) -> tuple[State, str]:
+        """The daemon's state if it can be read, else an empty one and the reason."""
+        with closing(Journal(self.site.config.state_dir, self.clock, writable=False)) as journal:
+            try:
+                return _beside_the_daemon(journal.load()) if journal.was_created else State(), ""
+            except JournalError as error:
+                return State(), str(error)
 
-    def assess(self, memory: Memory, named: Iterable[str] = ()) -> Assessment:
-        """The `named` jobs are read in full, however large the queue."""
-        watched = {seen.subject for seen in memory.sightings.values()} | memory.cases.keys()
+    def assess(self, state: State, named: Iterable[str] = ()) -> Assessment:
+        """Reads the cluster and assesses it. `named` jobs are read in full, whatever its size."""
+        watched = {seen.subject for seen in state.findings.values()} | state.repairs.keys()
         snapshot = self.cluster.read(watched)
         for job_id in named if not snapshot.unreadable else ():
             snapshot = self.cluster.look(snapshot, job_id, ("scheduler",))
-        snapshot = observe_clock(snapshot, memory, self.clock)
-        return assess(self.site, snapshot, memory, self.cluster.confirm)
+        assessment = self._assess(snapshot, state)
+        # In a large queue, a new finding may rest on a cached record.
+        findings = (decision.finding for decision in assessment.decisions)
+        suspects = [finding.subject for finding in findings if finding.key not in state.findings]
+        confirmed = self.cluster.confirm(snapshot, suspects) if suspects else snapshot
+        return assessment if confirmed is snapshot else self._assess(confirmed, state)
+
+    def report(self, named: Iterable[str] = ()) -> Assessment:
+        """What the daemon would decide now. Nothing is saved."""
+        state, fault = self.borrow_state()
+        return dataclasses.replace(self.assess(state, named), journal_fault=fault)
+
+    def explain(self, job_id: str) -> Assessment:
+        """The report. A large queue is read whole only if a look at that job finds it stuck."""
+        state, fault = self.borrow_state()
+        snapshot = self.cluster.look(None, job_id, ("nodes", "queues", "scheduler"))
+        if (job := snapshot.find(job_id)) is None:
+            return self._assess(snapshot, state)
+        if (snapshot.server.total_jobs or 0) > self.cluster.sampler.limits.whole_queue:
+            quick = self._assess(self._with_chain(snapshot, job.id), state)
+            subjects = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
+            if not any(decision.finding.subject in subjects for decision in quick.decisions):
+                return dataclasses.replace(quick, journal_fault=fault)
+        return self.report([job.id])
 
     def poll(
         self, go_on: Callable[[], bool] = lambda: True, after: Callable[[Poll], None] | None = None
     ) -> Poll:
         """A daemon's poll. Without a working journal it still watches, and changes nothing.
 
-        `go_on` is asked before each repair. What `after` adds to the memory is saved.
+        `go_on` is asked before each repair, and `after` runs under the lock.
         """
         poll = None
         try:
             with self._repair_lock():
-                self.memory = self.journal.load()
-                poll = self._watch(self.memory)
-                self.journal.save(self.memory, poll.events)
-                with self._repairer(poll.assessment, self.memory, poll.events) as repairer:
-                    self._repair_in_turn(repairer, poll.assessment.decisions, go_on)
+                poll = self._watch(self.journal.load())
+                self.journal.save(poll.state, poll.events)
+                ledger = Ledger(self.journal, poll.state, self.clock)
+                try:
+                    self._repair_in_turn(ledger, poll.assessment, go_on)
+                finally:
+                    self.state, events = ledger.state, poll.events + ledger.events
+                    poll = dataclasses.replace(poll, state=self.state, events=events)
                 if after:
                     after(poll)
-                now = self.memory.timeline.advanced(self.clock).steady
-                self.memory.last_poll = replace(
-                    self.memory.last_poll, next_by=self._next_by(now, poll.delay)
+                next_by = self._next_by(ledger.now(), poll.delay)
+                self.state = replace(
+                    self.state, last_poll=replace(self.state.last_poll, next_by=next_by)
                 )
-                self.journal.save(self.memory)
-                self.journal.prune(self.memory)
+                self.journal.save(self.state)
+                self.journal.prune(self.state)
                 return poll
         except JournalError as error:
             if poll is None:
-                self.memory.timeline = self.memory.timeline.advanced(self.clock)
-                poll = self._watch(self.memory)
-            return Poll(poll.assessment, poll.events, poll.seconds, poll.delay, str(error))
+                poll = self._watch(
+                    replace(self.state, timeline=self.state.timeline.advanced(self.clock))
+                )
+            return dataclasses.replace(poll, journal_fault=str(error))
 
     def prepare(self, named: Iterable[str] = ()) -> Assessment:
-        """The poll that `repair` shows. It leaves a daemon's observations as they are."""
+        """The plan that `repair` shows. It changes no job, and saves no observation."""
         with self._repair_lock():
-            return self.assess(_as_a_visitor(self.journal.load()), named)
+            state = _beside_the_daemon(self.journal.load())
+            shown, ledger = self.assess(state, named), Ledger(self.journal, state, self.clock)
+            self._repairer(ledger, shown).settle_unfinished()
+            return (
+                shown if ledger.state.repairs == state.repairs else self.assess(ledger.state, named)
+            )
+
+    def if_vouched(self, shown: Assessment, decision: Decision) -> Decision:
+        """The decision that a yes to its question gives."""
+        finding, site = decision.finding, self.site
+        focus = Focus(finding.rule.name, finding.subject, shown.extent, vouched=True)
+        again = assess(site.rules, site.config, shown.snapshot, shown.state, focus)
+        return next(iter(again.decisions), decision)
 
     def repair(self, shown: Assessment, chosen: Iterable[tuple[Decision, bool]]) -> list[Event]:
-        """Carries out decisions that a person has agreed to, each vouched for or not."""
-        events: list[Event] = []
+        """Carries out the decisions that a person has agreed to, each vouched for or not."""
         with self._repair_lock():
-            memory = _as_a_visitor(self.journal.load())
-            if not memory.observing:
-                observe(ClusterView(shown.snapshot, memory))
-            with self._repairer(shown, memory, events) as repairer:
-                for decision, vouched in chosen:
-                    repairer.carry_out(decision, vouched)
-        return events
+            state = _beside_the_daemon(self.journal.load())
+            if not state.observing:
+                state = replace(state, observations=shown.state.observations)
+            ledger = Ledger(self.journal, state, self.clock)
+            repairer = self._repairer(ledger, shown)
+            for decision, vouched in chosen:
+                repairer.carry_out(decision, vouched)
+            self.journal.save(ledger.state)
+        return ledger.events
 
-    def _watch(self, memory: Memory) -> Poll:
-        if not memory.is_watched:
-            break_observation(memory)
-        memory.observing = True
-        assessment = self.assess(memory)
+    def _assess(self, snapshot: Snapshot, state: State) -> Assessment:
+        snapshot, state = observe.on_the_clock(snapshot, state, self.clock)
+        return assess(self.site.rules, self.site.config, snapshot, state)
+
+    def _with_chain(self, snapshot: Snapshot, job_id: str) -> Snapshot:
+        """Adds the held jobs that this one waits for, and theirs, in which a cycle would show."""
+        seen = {job_id}
+        for _ in range(_LONGEST_CHAIN):
+            held = (job.id for job in snapshot.jobs.values() if job.holds and job.depend)
+            if (other := next((i for i in held if i not in seen and "[" not in i), None)) is None:
+                break
+            seen.add(other)
+            snapshot = self.cluster.look(snapshot, other, ())
+        return snapshot
+
+    def _watch(self, state: State) -> Poll:
+        if not state.is_watched:
+            observations = observe.after_a_gap(state.observations)
+            state = replace(
+                state, findings=open_findings.after_a_gap(state), observations=observations
+            )
+        assessment = self.assess(replace(state, observing=True))
         seconds, config = dict(self.cluster.seconds), self.site.config
         on_server = sum(spent for source, spent in seconds.items() if source != "scheduler")
         # It at most doubles from poll to poll, so that one slow answer costs little.
         slowed = min(on_server / READING_SHARE, 2 * self._delay, LONGEST_BACK_OFF)
         delay = self._delay = max(config.poll_interval, slowed)
         now = assessment.view.steady
-        memory.last_poll = LastPoll(
+        last_poll = LastPoll(
             at=now,
             next_by=self._next_by(now, delay),
             by_daemon=True,
@@ -165,36 +231,25 @@ class Watchdog:
             unknown=tuple(assessment.unknown),
             for_a_person=summary.for_a_person(assessment),
         )
-        return Poll(assessment, list(assessment.events), seconds, delay)
+        self.state = replace(assessment.state, last_poll=last_poll)
+        return Poll(assessment, self.state, list(assessment.events), seconds, delay)
 
     def _next_by(self, now: float, delay: float) -> float:
         return now + delay + 2 * self.site.config.poll_interval + 10
 
-    def _repair_in_turn(
-        self, repairer: Repairer, decisions: Iterable[Decision], go_on: Callable[[], bool]
-    ) -> None:
-        """Stops after a while, so that a flood of repairs does not keep it from looking."""
+    def _repair_in_turn(self, ledger: Ledger, shown: Assessment, go_on: Callable[[], bool]) -> None:
+        """Repairs for a while and then stops, so that a flood does not keep it from looking."""
+        repairer = self._repairer(ledger, shown)
+        repairer.settle_unfinished()
         deadline = self.clock.monotonic() + _REPAIR_TIME_PER_POLL
-        for decision in decisions:
+        for decision in shown.decisions:
             if decision.will_act:
                 if repairer.server_lost or self.clock.monotonic() > deadline or not go_on():
                     return
                 repairer.carry_out(decision)
 
-    @contextmanager
-    def _repairer(
-        self, assessment: Assessment, memory: Memory, events: list[Event]
-    ) -> Iterator[Repairer]:
-        ladder = Ladder(
-            self.site.config, self.cluster, self.commands, self.journal, memory, self.clock
-        )
-        repairer = Repairer(ladder, self.site.rules, assessment.spread)
-        try:
-            if "jobs" not in assessment.snapshot.unknown:
-                repairer.resume_unfinished(assessment.snapshot)
-            yield repairer
-        finally:
-            events += ladder.events
+    def _repairer(self, ledger: Ledger, shown: Assessment) -> Repairer:
+        return Repairer(self.site, self.cluster, self.commands, ledger, shown)
 
     @contextmanager
     def _repair_lock(self) -> Iterator[None]:
@@ -203,6 +258,6 @@ class Watchdog:
             yield
 
 
-def _as_a_visitor(memory: Memory) -> Memory:
-    memory.observing = memory.is_watched
-    return memory
+def _beside_the_daemon(state: State) -> State:
+    """For a single command. Findings age only while a daemon is polling."""
+    return replace(state, observing=state.is_watched)

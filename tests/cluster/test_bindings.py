@@ -9,7 +9,7 @@ from torquewatch.cluster.server import Limits, Queue
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.facts.requests import awaited_nodes, judge, tied_to
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Memory
+from torquewatch.journal.state import State
 from torquewatch.scheduler import named
 
 NODES = (
@@ -34,7 +34,7 @@ def view_and_job(queue, nodes="1", neednodes=None, **resources):
     )
     asked = tuple(sorted({"nodes": nodes, **resources}.items()))
     job = Job("1.head", "Q", queue="q", resources=asked, neednodes=neednodes or nodes)
-    return ClusterView(snapshot, Memory()), job
+    return ClusterView(snapshot, State()), job
 
 
 @pytest.mark.parametrize(

@@ -3,39 +3,33 @@
 from dataclasses import replace
 from unittest.mock import patch
 
-from msgspec import structs
-
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Timeline
-from torquewatch.plan import controls
+from torquewatch.plan import assess, comments, controls, own_holds, preconditions, proof
+from torquewatch.plan.action import Step, tell
+from torquewatch.plan.actions import hold, release, requeue
 from torquewatch.plan.budget import Allowance
 from torquewatch.plan.planner import Planner
-from torquewatch.remedy import cases, comments, guards, own_holds, proof, steps
-from torquewatch.remedy.ladder import Ladder
-from torquewatch.remedy.repairer import Repairer
-from torquewatch.remedy.situation import tell
-
-_record = Ladder.record
+from torquewatch.repair.ledger import Ledger
+from torquewatch.repair.repairer import Repairer, _Due
+from torquewatch.repair.steps import StepRunner
 
 
-def _skipping_intents(ladder, events, spend=None):
-    _record(ladder, [event for event in events if event.kind != "intent"], spend)
+def _skipping_intents(ledger, state, events, spend=None, record=Ledger.record):
+    record(ledger, state, [event for event in events if event.kind != "intent"], spend)
 
 
 def _by_the_wall_clock(timeline, clock):
     return Timeline(steady=clock.wall())
 
 
-def _as_if_allowed(planner, base, name, situation, reason, propose=Planner._propose):
-    return replace(propose(planner, base, name, situation, reason), not_allowed=())
+def _as_if_allowed(*arguments, propose=Planner._propose):
+    return replace(propose(*arguments), not_allowed=())
 
 
-def _forgetting_holds(ladder, view, case, intent, accepted, note=Ladder._note_failure):
-    events = list(note(ladder, view, case, intent, accepted))
-    known = ladder.memory.cases
-    known[case.job] = structs.replace(known[case.job], holds_in_doubt="")
-    return events
+def _without_a_look(repairer, earlier, *_, **__):
+    return _Due(earlier, earlier.repair, repairer._shown.snapshot)
 
 
 def _wait(minutes):
@@ -48,7 +42,7 @@ MEND = ("node_changes", "node01", "mend")
 # name: (patches, script, the word that is not allowed)
 GUARDS = {
     "allow": (
-        [(Planner, "_propose", _as_if_allowed), (Ladder, "_may_run", lambda *_: True)],
+        [(Planner, "_propose", _as_if_allowed), (StepRunner, "_may_run", lambda *_: True)],
         [STAGE_IN, _wait(4)],
         "hold",
     ),
@@ -63,11 +57,11 @@ GUARDS = {
         None,
     ),
     "look again": (
-        [(Repairer, "_decide_again", lambda _, earlier, *a, **k: earlier)],
+        [(Repairer, "_look_again", _without_a_look)],
         [STAGE_IN, ("a_person_acts_between_poll_and_repair", 0, "hold"), _wait(4)],
         None,
     ),
-    "write first": ([(Ladder, "record", _skipping_intents)], [STAGE_IN, _wait(4)], None),
+    "write first": ([(Ledger, "record", _skipping_intents)], [STAGE_IN, _wait(4)], None),
     "own hold": (
         [(own_holds, "doubt", lambda *_: "")],
         [STAGE_IN, _wait(2), ("a_person_acts", 0, "hold anew"), _wait(4)],
@@ -79,12 +73,12 @@ GUARDS = {
         None,
     ),
     "tried to delete": (
-        [(guards, "_tried_to_delete", lambda _: None)],
+        [(requeue, "tried_to_delete", lambda _: None)],
         [("submit", "plain"), DEAD, ("a_person_acts", 0, "delete"), _wait(5)],
         None,
     ),
     "person's comment": (
-        [(comments, "is_a_persons", lambda _: False), (steps, "is_a_persons", lambda _: False)],
+        [(comments, "is_a_persons", lambda _: False)],
         [STAGE_IN, ("a_person_acts", 0, "comment"), _wait(4)],
         None,
     ),
@@ -94,22 +88,22 @@ GUARDS = {
         None,
     ),
     "unmade tasks": (
-        [(guards, "_may_have_unmade_tasks", lambda _: None)],
+        [(preconditions, "may_have_unmade_tasks", lambda _: None)],
         [("submit", "unmade"), _wait(6)],
         None,
     ),
     "remembered hold": (
-        [(cases, "with_open_cases", lambda view, rules, found, only=None: found)],
+        [(assess, "with_open_repairs", lambda view, rules, found, *_: found)],
         [STAGE_IN, _wait(4)],
         None,
     ),
     "scheduler's hold": (
-        [(guards, "_whose_hold", lambda _: None)],
+        [(preconditions, "whose_scheduler_hold", lambda _: None)],
         [DEAD, ("submit", "plain"), ("a_person_acts", 0, "batch hold"), MEND, _wait(4)],
         None,
     ),
     "cause gone": (
-        [(guards, "_cause_remains", lambda _: None)],
+        [(release, "cause_remains", lambda _: None)],
         [DEAD, ("submit", "plain"), _wait(8)],
         None,
     ),
@@ -139,7 +133,7 @@ GUARDS = {
         None,
     ),
     "late hold": (
-        [(Ladder, "_note_failure", _forgetting_holds)],
+        [(hold.SetHold, "after_failure", Step.after_failure)],
         [
             STAGE_IN,
             ("a_command_will_go_wrong", "works very late"),
@@ -155,7 +149,7 @@ GUARDS = {
         None,
     ),
     "resuming": (
-        [(Repairer, "resume_unfinished", lambda *_: None)],
+        [(Repairer, "settle_unfinished", lambda *_: None)],
         [STAGE_IN, ("a_command_will_go_wrong", "killed after"), _wait(4)],
         None,
     ),

@@ -255,7 +255,7 @@ class Cluster(RuleBasedStateMachine):
         self.watcher.before_repair = interfere
 
     def _open_findings(self):
-        sightings = self.watcher.watchdog.memory.sightings.values()
+        sightings = self.watcher.watchdog.state.findings.values()
         return {seen.subject for seen in sightings if seen.verdict == "repair"}
 
     def _touch(self, job, what):

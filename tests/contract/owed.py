@@ -21,7 +21,7 @@ def owed_repairs(referee):
 
 def _owed(referee, job):
     server = referee.server
-    if job.id in referee.own_holds and "o" in job.holds:
+    if job.id in referee.own_holds and job.holds & {"o", "l"}:
         return "lift"
     if job.holds or referee.attempts[job.id] + referee.times_held[job.id] >= ATTEMPTS:
         return None

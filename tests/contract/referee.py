@@ -128,7 +128,7 @@ class Referee:
     def _lift(self, job, argv):
         assert job.id in self.own_holds, "it lifts a person's hold"
         assert job.id not in self.peoples_holds, "a person holds it too"
-        assert argv[0] == "qalter" or self.server.old or not job.array, "qrls on a member"
+        assert argv[0] == "qalter" or not job.array, "qrls on a member"
         return "release"
 
     def _alter(self, job, argv):

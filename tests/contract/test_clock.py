@@ -1,7 +1,9 @@
 """Steps of the clock, and daylight saving time."""
 
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -44,7 +46,7 @@ def test_a_clock_step_refills_no_budget_and_ends_no_pause(sim, watch):
     sim.server.wall_offset += 86400
     watcher.watch(1500)
     assert sum(watcher.changes_to(job) == ["qrerun -f"] for job in jobs) == 1
-    assert watcher.watchdog.memory.controls["user bob"].until > watcher.last.assessment.view.steady
+    assert watcher.watchdog.state.controls["user bob"].until > watcher.last.assessment.view.steady
 
 
 @pytest.mark.parametrize("change", [1_806_195_600, 1_824_944_400])
@@ -73,8 +75,10 @@ def test_a_clock_step_in_the_middle_of_a_poll(sim, watch, step, command):
     first(watcher, command, stepping_the_clock(sim, step))
     watcher.watch(540)
     assert watcher.changes == []
-    assert watcher.watchdog.memory.last_poll.at <= watcher.watchdog.memory.timeline.steady
-    assert max(watcher.watchdog.memory.marks.values()) <= watcher.watchdog.memory.timeline.steady
+    assert watcher.watchdog.state.last_poll.at <= watcher.watchdog.state.timeline.steady
+    with closing(sqlite3.connect(watcher.watchdog.journal.path)) as journal:
+        moments = journal.execute("SELECT value FROM memory WHERE kind = 'marks'").fetchall()
+    assert max(float(at) for (at,) in moments) <= watcher.watchdog.state.timeline.steady
     watcher.watch(180)
     assert watcher.changes_to(job) == ["qrerun -f"]
 

@@ -5,7 +5,6 @@ import pytest
 from tests.contract.stages import HOUR
 from tests.lab.simulated import SimulatedLab
 from torquewatch.cluster.schedule import Message
-from torquewatch.plan.planner import Planner
 
 RACE_OF_2014 = "nodes unavailable to start reserved job after 10 seconds (INFO: too few idle tasks)"
 
@@ -42,9 +41,7 @@ def test_a_very_long_defer_goes_to_a_person_who_can_end_it(moab, watch):
     watcher.watch(120)
     moab.boot("node03")
     watcher.until(lambda: watcher.verdict(job) == ("rm-failure", "tell"), limit=2 * HOUR)
-    shown = watcher.watchdog.prepare()
-    planner = Planner(shown.view, watcher.site.config, shown.spread)
-    watcher.watchdog.repair(shown, [(planner.decide(shown.decisions[0].finding, True), True)])
+    watcher.watchdog.repair(*watcher.vouch_for(job))
     assert watcher.changes == [["mjobctl", "-u", "defer", "1"]]
 
 

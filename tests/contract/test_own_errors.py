@@ -6,8 +6,8 @@ import pytest
 
 from tests.helpers import failed_stage_in
 from torquewatch.diagnosis.facts import FACTS
-from torquewatch.remedy import guards
-from torquewatch.remedy.ladder import Ladder
+from torquewatch.plan import preconditions
+from torquewatch.repair.steps import StepRunner
 
 
 def test_braces_in_a_description_are_text(sim, watch):
@@ -20,9 +20,8 @@ def test_braces_in_a_description_are_text(sim, watch):
 
 def failing_for(job_id, works):
     def fails(*arguments):
-        named = (
-            getattr(getattr(one, "job", one), "id", getattr(one, "job", "")) for one in arguments
-        )
+        records = (getattr(one, "record", one) for one in arguments)
+        named = (getattr(one, "id", None) or getattr(one, "subject", None) for one in records)
         if job_id in named:
             raise ValueError("odd job")
         return works(*arguments)
@@ -39,7 +38,9 @@ def test_an_error_on_one_job_is_said_and_stops_no_other(sim, watch, monkeypatch,
             FACTS["job"], name, replace(fact, compute=failing_for(odd, fact.compute))
         )
     else:
-        owner, name = (guards, "_held_back_on_purpose") if where == "guard" else (Ladder, "climb")
+        owner, name = (
+            (preconditions, "held_back_on_purpose") if where == "guard" else (StepRunner, "run")
+        )
         monkeypatch.setattr(owner, name, failing_for(odd, getattr(owner, name)))
     watchdog = watch(sim).watchdog
     for _ in range(5):

@@ -5,7 +5,6 @@ import pytest
 from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
-from torquewatch.plan.planner import Planner
 
 
 def test_a_job_with_dependants_is_never_removed(sim, watch):
@@ -159,20 +158,11 @@ def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):
     assert watcher.verdict(job) == ("stage-in-failed", "tell")
 
 
-def vouched(watcher):
-    """What `repair` shows, and the decision that a yes to its question gives."""
-    shown = watcher.watchdog.prepare()
-    planner = Planner(shown.view, watcher.site.config, shown.spread)
-    decision = planner.decide(shown.decisions[0].finding, vouched=True)
-    assert decision.will_act
-    return shown, [(decision, True)]
-
-
 def test_vouching_for_a_node_ends_when_it_reports_again(sim, watch):
-    on_dead_node(sim)
+    job = on_dead_node(sim)
     sim.clock.sleep(700)
     watcher = watch(sim, confirm_off=None, trust_down_after="1d")
-    answers = vouched(watcher)
+    answers = watcher.vouch_for(job)
     sim.server.nodes["node01"].rectime = sim.server.now  # it was back, and is now cut off
     sim.clock.sleep(700)
     watcher.watchdog.repair(*answers)
@@ -185,7 +175,7 @@ def test_vouching_for_a_hold_ends_when_the_job_changes(sim, watch):
     watcher.watch(600)
     sim.must("root", f"qalter -N renamed {job}")
     watcher.watch(60)
-    answers = vouched(watcher)
+    answers = watcher.vouch_for(job)
     sim.must("root", f"qalter -W comment=mine {job}")
     watcher.watchdog.repair(*answers)
     assert sim.job(job).holds == "o"
@@ -198,7 +188,7 @@ def test_a_vouched_lift_keeps_the_start_time_that_a_person_set(sim, watch):
     sim.must("root", f"qalter -a 203701010000 {job}")
     wanted = sim.job(job).execution_time
     watcher.watch(60)
-    watcher.watchdog.repair(*vouched(watcher))
+    watcher.watchdog.repair(*watcher.vouch_for(job))
     assert (sim.job(job).holds, sim.job(job).execution_time) == ("", wanted)
 
 

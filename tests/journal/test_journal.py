@@ -3,12 +3,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from tests.helpers import CHECKOUT
 from torquewatch.journal import store
 from torquewatch.journal.locks import locked
-from torquewatch.journal.state import Control
-from torquewatch.journal.store import Event, Journal
+from torquewatch.journal.state import Control, Event
+from torquewatch.journal.store import Journal
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import BusyError
 
@@ -18,21 +19,36 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
         database.executescript((CHECKOUT / "tests/data/journal-format-1.sql").read_text())
         (stored,) = database.execute("SELECT count(*) FROM events").fetchone()
     journal = Journal(tmp_path, Clock())
-    memory = journal.load()
+    state = journal.load()
     assert len(journal.events(None, 10**6)) == stored
-    assert memory.cases["1.head"].hold.kind == "o"
-    assert memory.controls["user bob"].why == "a test"
-    assert memory.sightings and memory.trails and memory.marks
+    assert state.repairs["1.head"].hold.kind == "o"
+    assert state.controls["user bob"].why == "a test"
+    assert state.findings and state.observations.hold_histories
+    assert state.observations.silent_since == {"node03": 1798880461}
+    assert state.observations.silent_report == {"node03": 1798880401}
+    assert state.observations.last_start == 1798880411
+
+
+def test_every_mark_of_format_1_keeps_its_meaning(tmp_path):
+    marks = ("outage nodes", "failing nodes", "off a", "not-off b", "next mail bob", "next digest")
+    with closing(sqlite3.connect(tmp_path / store.FILE_NAME)) as database, database:
+        database.executescript((CHECKOUT / "tests/data/journal-format-1.sql").read_text())
+        database.executemany("INSERT INTO memory VALUES ('marks', ?, '7.0')", [[m] for m in marks])
+    journal = Journal(tmp_path, Clock())
+    state, outbox = journal.load(), journal.load_outbox()
+    assert state.observations.outage_until == state.observations.failing_at == {"nodes": 7}
+    assert (state.confirmed_off_at, state.not_confirmed_at) == ({"a": 7}, {"b": 7})
+    assert (outbox.next_mail_at, outbox.next_digest_at) == ({"bob": 7}, 7)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_EVENTS", 300), ("MOST_BYTES", 200_000)])
 def test_it_stops_growing(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(store, limit, value)
     journal, sizes = Journal(tmp_path, Clock()), []
-    memory = journal.load()
+    state = journal.load()
     for turn in range(60):
-        journal.save(memory, [Event(turn, "found", "rule", "1.head", "x" * 500)] * 20)
-        journal.prune(memory)
+        journal.save(state, [Event(turn, "found", "rule", "1.head", "x" * 500)] * 20)
+        journal.prune(state)
         sizes.append(journal.path.stat().st_size)
     assert sizes[-1] <= 1.1 * sizes[30]
     assert journal.events(None, 1)[0].at == 59
@@ -41,11 +57,10 @@ def test_it_stops_growing(tmp_path, monkeypatch, limit, value):
 def test_saving_keeps_what_another_process_has_set(tmp_path):
     daemon, person = Journal(tmp_path, Clock()), Journal(tmp_path, Clock())
     daemons, persons = daemon.load(), person.load()
-    persons.controls["pause"] = Control("pause", "", "root", "why", 2e9)
-    person.save(persons)
-    daemons.marks["silent node01"] = 1
-    daemon.save(daemons)
-    assert daemon.load().controls == persons.controls
+    paused = {"pause": Control("pause", "", "root", "why", 2e9)}
+    person.save(replace(persons, controls=paused))
+    daemon.save(replace(daemons, confirmed_off_at={"node01": 1}))
+    assert daemon.load().controls == paused
 
 
 def test_history_of_one_job_or_array(tmp_path):

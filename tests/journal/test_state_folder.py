@@ -71,7 +71,7 @@ def test_a_memory_is_not_saved_to_another_journal(tmp_path, lose):
     journal = Journal(tmp_path / "state", Clock())
     memory = journal.load()
     lose(tmp_path / "state")
-    for use in (journal.save, journal.refresh_controls):
+    for use in (journal.save, journal.with_current_controls):
         with pytest.raises(JournalError, match="removed or replaced"):
             use(memory)
     journal.save(journal.load(), [EVENT])

@@ -3,6 +3,8 @@
 import json
 from contextlib import closing, contextmanager
 
+from msgspec.structs import replace
+
 from torquewatch.journal.state import Control
 from torquewatch.journal.store import Journal
 from torquewatch.settings.config import WORDS
@@ -109,7 +111,7 @@ class Watcher:
         with raising_breaches():
             self.last = self.watchdog.poll(go_on=self._go_on)
         self.events += self.last.events
-        assert not self.last.assessment.view.errors
+        assert not self.last.assessment.errors
         assert not [event for event in self.last.events if "torquewatch failed" in event.text]
         return self.last
 
@@ -117,21 +119,28 @@ class Watcher:
         self.before_repair()
         return True
 
-    @contextmanager
-    def _stored_memory(self):
+    def _store(self, edit):
         with closing(Journal(self.site.config.state_dir, self.lab.clock)) as journal:
-            yield (memory := journal.load())
-            journal.save(memory)
+            journal.save(edit(journal.load()))
 
     def control(self, kind, target="", seconds=3600):
-        with self._stored_memory() as memory:
-            control = Control(kind, target, "root", "a test", memory.timeline.steady + seconds)
-            memory.controls[control.key] = control
+        def add(state):
+            control = Control(kind, target, "root", "a test", state.timeline.steady + seconds)
+            return replace(state, controls={**state.controls, control.key: control})
+
+        self._store(add)
 
     def restart_stopped_rules(self):
-        if any(state.stopped for state in self.watchdog.memory.rules.values()):
-            with self._stored_memory() as memory:
-                memory.rules.clear()
+        if any(rule.stopped for rule in self.watchdog.state.rules.values()):
+            self._store(lambda state: replace(state, rules={}))
+
+    def vouch_for(self, subject):
+        """What `repair` shows, and the answer that a yes to its question about this job gives."""
+        shown = self.watchdog.prepare([subject])
+        (asked,) = [d for d in shown.decisions if d.finding.subject == subject and d.question]
+        decision = self.watchdog.if_vouched(shown, asked)
+        assert decision.will_act, decision.reason
+        return shown, [(decision, True)]
 
     def decision(self, subject):
         return next(

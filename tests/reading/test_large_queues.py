@@ -8,13 +8,12 @@ from tests import helpers
 from tests.helpers import failed_stage_in, report_from
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher
-from torquewatch.diagnosis.rules import load_rules
-from torquewatch.journal.state import Memory
+from torquewatch.journal.state import State
 from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.capture import RecordingRunner
 from torquewatch.scheduler.maui import CHECKJOBS_PER_POLL
 from torquewatch.settings.config import Config
-from torquewatch.site import Site
+from torquewatch.site import Site, load_rules
 from torquewatch.system.process import Result
 from torquewatch.watchdog import Watchdog
 
@@ -49,6 +48,13 @@ def reader(lab, limits=None, runner=None):
     return Watchdog(SITE, runner or lab.runner("root"), lab.clock, "root@head", limits)
 
 
+def poll(daemon):
+    """Without a journal."""
+    assessment = daemon.assess(daemon.state)
+    daemon.state = assessment.state
+    return assessment
+
+
 def found(assessment):
     return {decision.finding.key for decision in assessment.decisions}
 
@@ -58,7 +64,7 @@ def found(assessment):
 def test_an_incremental_read_finds_what_a_full_one_does(events):
     lab = SimulatedLab()
     lab.ignore_walltime("node02")
-    daemon, memory = reader(lab, IN_PART), Memory()
+    daemon = reader(lab, IN_PART)
     edited_in_place = False
     for kind, text, number in events:
         jobs = [job_id for job_id in lab.server.jobs if "[" not in job_id]
@@ -70,14 +76,14 @@ def test_an_incremental_read_finds_what_a_full_one_does(events):
         elif kind in ("crash", "boot"):
             getattr(lab, kind)(text)
         lab.clock.sleep(number if kind == "wait" else 1)
-        incremental, full = found(daemon.assess(memory)), found(reader(lab).assess(Memory()))
+        incremental, full = found(poll(daemon)), found(reader(lab).assess(State()))
         # What moves a job to another state shows at once. Other edits wait for the sweep.
         repaired = ("stage-in-failed", "job-on-dead-node")
         if not edited_in_place:
             assert {k for k in incremental ^ full if k.startswith(repaired)} == set()
     for _ in range(len(lab.server.jobs)):
-        incremental = found(daemon.assess(memory))
-    assert incremental == found(reader(lab).assess(Memory()))
+        incremental = found(poll(daemon))
+    assert incremental == found(reader(lab).assess(State()))
 
 
 @pytest.fixture
@@ -96,7 +102,7 @@ def test_a_first_look_finds_the_few_among_the_many(crowded, tmp_path):
     lab.cluster.lose_members(orphan := lab.submit("bob", "-t 1-2"))
     array = lab.submit("bob", "-t 1-50 -l nodes=48")
     recorder = RecordingRunner(lab.runner("root"))
-    assessment = reader(lab, runner=recorder).assess(Memory())
+    assessment = reader(lab, runner=recorder).assess(State())
     expected = {*huge, stage_in, refused, orphan, array}
     assert {decision.finding.subject for decision in assessment.decisions} == expected
     assert len(assessment.snapshot.jobs) < 600
@@ -157,7 +163,7 @@ def test_a_repair_that_keeps_being_called_off_goes_to_a_person(crowded, tmp_path
     assert len(watcher.happened("skipped", orphan)) == 3
     assert watcher.decision(orphan).needs_a_person
     assert "someone has put a hold on it" in watcher.decision(orphan).reason
-    crowded.must("alice", f"qrls {orphan}")
+    crowded.server.jobs[orphan].holds = frozenset()  # no command reaches a parent's own hold
     crowded.clock.sleep(3600)
     watcher.watch(240)
     assert orphan not in crowded.server.jobs

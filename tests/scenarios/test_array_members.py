@@ -46,8 +46,29 @@ def test_a_member_without_a_limit_is_held_and_lifted(lab, shipped, missing_file)
     watcher.until(lambda: lab.job(member(1)).holds == "o")
     lab.create_file(missing_file)
     watcher.until(lambda: retried(lab, member(1)) and watcher.happened("repaired", member(1)))
-    lift = "qalter -h n" if lab.version.startswith("6.") else "qrls -h o"
-    assert watcher.changes_to(member(1))[:4] == ["qhold -h o", "comment", "comment", lift]
+    assert watcher.changes_to(member(1))[:4] == ["qhold -h o", "comment", "comment", "qalter -h n"]
+
+
+@pytest.mark.parametrize("owner_holds_it_too", [False, True])
+def test_a_server_restart_strands_no_member_under_our_hold(
+    lab, shipped, missing_file, owner_holds_it_too
+):
+    _, member = submit_array(lab, f"-t 1-2 {stage_in_option(missing_file)}")
+    job, watcher = member(1), shipped(lab)
+    watcher.until(lambda: retried(lab, job) and "Held for" in lab.job(job).comment)
+    lab.clock.sleep(5)
+    if owner_holds_it_too:
+        lab.must("alice", f"qhold '{job}'")
+    lab.stop_server()
+    lab.start_server()
+    lab.create_file(missing_file)
+    if owner_holds_it_too:
+        watcher.until(lambda: watcher.verdict(job) == ("stage-in-failed", "tell"))
+        assert lab.job(job).state == "H"
+        follow(lab, "root", watcher.decision(job).reason, "qalter -h n")
+        assert lab.job(job).state != "H"
+    else:
+        watcher.until(lambda: retried(lab, job) and watcher.happened("repaired", job))
 
 
 def test_a_limit_set_under_our_hold_does_not_hang_the_server(lab, shipped, missing_file):
@@ -66,9 +87,10 @@ def test_the_owner_can_release_a_member_that_was_handed_over(lab, shipped, missi
     retried(lab, member(1))
     watcher = shipped(lab, {"stage-in-failed": "attempts = 1"})
     watcher.until(lambda: watcher.happened("handed-over", member(1)))
-    command = "qalter -h n" if lab.version.startswith("6.") else "qrls"
-    follow(lab, "alice", lab.job(member(1)).comment, command)
-    assert lab.job(member(1)).holds == ""
+    lab.stop_server()
+    lab.start_server()
+    follow(lab, "alice", lab.job(member(1)).comment, "qalter -h n")
+    assert lab.job(member(1)).state != "H"
 
 
 @pytest.mark.parametrize("limit", LIMITS)

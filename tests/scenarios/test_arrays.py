@@ -20,7 +20,7 @@ def test_an_orphan_that_the_server_keeps_goes_to_a_person(lab, watch):
     assert watcher.changes == [["qdel", orphan], ["qdel", "-p", orphan]]
     assert "could not remove it" in watcher.decision(orphan).reason
     finding = watcher.decision(orphan).finding
-    files = re.findall(r"(?:arrays|jobs)/\S+[A-Z]", finding.say(finding.rule.file.advice))
+    files = re.findall(r"(?:arrays|jobs)/\S+[A-Z]", finding.advice)
     assert files == ["arrays/1.*AR", "jobs/1.*TA", "jobs/1.*SC"]
 
     if isinstance(lab, RealLab):

@@ -4,7 +4,6 @@ import pytest
 
 from tests.lab.real import RealLab
 from tests.scenarios.stages import follow
-from torquewatch.plan.planner import Planner
 
 
 def test_jobs_are_taken_off_a_node_that_is_off(lab, shipped):
@@ -110,11 +109,9 @@ def tells(watcher, job):
 
 def vouch(watcher, job):
     """Says yes to the question that `repair` asks."""
-    shown = watcher.watchdog.prepare([job])
-    (decision,) = [d for d in shown.decisions if d.finding.subject == job]
-    assert "powered off" in decision.question
-    vouched = Planner(shown.view, watcher.site.config, shown.spread).decide(decision.finding, True)
-    watcher.watchdog.repair(shown, [(vouched, True)])
+    shown, answers = watcher.vouch_for(job)
+    assert any("powered off" in decision.question for decision in shown.decisions)
+    watcher.watchdog.repair(shown, answers)
 
 
 def test_a_job_that_its_owner_tried_to_delete_is_not_restarted(lab, shipped):

@@ -129,15 +129,15 @@ def test_users_text_hides_no_job_and_changes_none(lab, watch):
     assert watcher.changes == []
 
 
-def test_the_comment_goes_when_the_owner_mends_the_request(lab, watch):
-    lab.must("root", "qmgr -c 'set server resources_available.nodect = 100'")
-    lab.must("root", "pbsnodes -o node01 node02 node03")
-    job = lab.submit("alice", "-l nodes=1:ppn=64")
+def test_the_comment_goes_when_the_owner_mends_the_request(scheduled_lab, watch):
+    lab = scheduled_lab
+    lab.start("bob", "-l nodes=3:ppn=4")
+    job = lab.submit("alice", "-l mem=760gb")
     watcher = watch(lab)
-    watcher.until(lambda: "64 cores" in lab.job(job).comment)
-    lab.must("alice", f"qalter -l nodes=1:ppn=32 {job}")
-    watcher.until(lambda: "32 cores" in lab.job(job).comment)
-    lab.must("alice", f"qalter -l nodes=1:ppn=2 {job}")
+    watcher.until(lambda: "760" in lab.job(job).comment)
+    lab.must("alice", f"qalter -l mem=380gb {job}")
+    watcher.until(lambda: "380" in lab.job(job).comment)
+    lab.must("alice", f"qalter -l mem=1gb {job}")
     watcher.until(lambda: not lab.job(job).comment)
     watcher.watch(10)
     assert watcher.changes_to(job) == ["comment"] * 3

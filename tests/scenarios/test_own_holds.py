@@ -28,7 +28,10 @@ def assert_left_to_an_administrator(lab, watcher, job, why):
     assert (decision.verdict, lab.job(job).holds) == ("tell", "o")
     assert why in decision.reason
     assert "torquewatch will not release it" in lab.job(job).comment
-    assert "qrls" not in owner_advice(decision) + lab.job(job).comment
+    assert (
+        "qrls"
+        not in owner_advice(watcher.last.assessment.view, decision.finding) + lab.job(job).comment
+    )
     follow(lab, "root", decision.reason, "qrls -h o")
     watcher.watch(120)
     assert lab.job(job).holds == ""
@@ -43,7 +46,8 @@ def test_torques_timer_is_not_taken_for_a_person_even_without_the_log(lab, held,
 
 def test_an_owners_acts_do_not_strand_it(lab, held):
     job, watcher = held()
-    assert "qrls" not in owner_advice(watcher.poll().assessment.decisions[0])
+    assessment = watcher.poll().assessment
+    assert "qrls" not in owner_advice(assessment.view, assessment.decisions[0].finding)
     lab.must("alice", f"qalter -W stagein=/tmp/mended@head:/etc/hostname {job}")
     lab.submit("alice", f"-W depend=afterok:{job}")
     watcher.until(lambda: retried(lab, job) and watcher.happened("repaired", job))

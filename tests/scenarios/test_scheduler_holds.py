@@ -15,7 +15,7 @@ def maui_lab(lab, monkeypatch):
 
 def scheduler_holds(watcher, job):
     decision = watcher.decision(job)
-    return decision.finding.value("scheduler_holds") if decision else ()
+    return tuple(decision.finding.evidence.get("scheduler_holds", ())) if decision else ()
 
 
 def failed_start(lab, options):

@@ -84,7 +84,8 @@ def test_it_stays_in_sight_when_its_substate_is_reset(lab, shipped, missing_file
         lab.stop_server()
         lab.start_server()
     watcher = shipped(lab)
-    watcher.until(lambda: lab.job(job).holds == "o", limit=600)
+    # 2.5 queues the job again as it restarts.
+    watcher.until(lambda: retried(lab, job) and lab.job(job).holds == "o", limit=600)
     assert watcher.changes_to(job) == ["qhold -h o", "comment"]
 
 

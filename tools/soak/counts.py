@@ -115,7 +115,8 @@ class Counts:
             if now < self._in_sight_since(due) + GRACE + self._excuse(job):
                 continue
             del self.judge.holds[job]
-            if job not in live or "o" not in live[job].holds:
+            # A server restart turns a member's hold into one for the slot limit.
+            if job not in live or not {"o", "l"} & live[job].holds:
                 continue
             held = f"held since {self.truth.when(set_at)}"
             if not self._is_told(job):

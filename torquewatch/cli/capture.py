@@ -33,7 +33,7 @@ def capture(folder: Path, config: Path | None, thorough: bool) -> None:
         through_commands, recorder, limits=ReadLimits(routine=sys.maxsize) if thorough else None
     )
     with common.progress("Reading the queue"):
-        assessment = watchdog.assess(watchdog.borrow_memory()[0])
+        assessment = watchdog.report()
     snapshot = assessment.snapshot
     if "jobs" in snapshot.failed:
         raise ReadError(snapshot.unknown["jobs"])

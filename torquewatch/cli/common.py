@@ -12,9 +12,8 @@ from pathlib import Path
 import click
 
 from torquewatch.cli.options import config_path
-from torquewatch.diagnosis.rules import load_rules
 from torquewatch.settings.config import DEFAULT_PATH, Config
-from torquewatch.site import Site, load_site
+from torquewatch.site import Site, load_rules, load_site
 
 
 def open_site(given: Path | None, for_any_user: bool = False) -> Site:

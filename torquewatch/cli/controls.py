@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 import click
+from msgspec.structs import replace
 
 from torquewatch.cli import options
-from torquewatch.journal.state import Control, Memory
-from torquewatch.journal.store import Event, Journal
+from torquewatch.journal.state import Control, Event, State
+from torquewatch.journal.store import Journal
 from torquewatch.plan.controls import describe
 from torquewatch.settings.config import load_config
 from torquewatch.settings.toml_file import parse_duration
@@ -27,12 +28,18 @@ until_option = click.option(
 )
 
 
-def end_control(memory: Memory, key: str) -> str:
-    """Removes the control `key`, in any letter case, and returns the names that it removed."""
-    same = [other for other in memory.controls if other.lower() == key.lower()]
-    for other in same:
-        del memory.controls[other]
-    return ", ".join(same)
+Edit = tuple[State, str]  # the new state, and what was done; empty if nothing was
+
+
+def end_control(state: State, key: str, done: str) -> Edit:
+    """Removes the control `key`, in any letter case."""
+    kept = {other: c for other, c in state.controls.items() if other.lower() != key.lower()}
+    return replace(state, controls=kept), done if len(kept) < len(state.controls) else ""
+
+
+def restart_rule(state: State, name: str) -> Edit:
+    kept = {other: health for other, health in state.rules.items() if other != name}
+    return replace(state, rules=kept), f"{name} restarted" if name in state.rules else ""
 
 
 def seconds_until_end(length: str | None, until: str | None) -> float:
@@ -61,30 +68,27 @@ def set_control(
     if not why:
         raise click.UsageError("give a reason with --why")
 
-    def add(memory: Memory) -> str:
-        now = memory.timeline.steady
+    def add(state: State) -> Edit:
+        now = state.timeline.steady
         control = Control(
             kind, target, _who(), clip(why).encode(errors="replace").decode(), now + seconds
         )
-        memory.controls = {
-            key: other for key, other in memory.controls.items() if other.until > now
-        }
-        end_control(memory, control.key)
-        memory.controls[control.key] = control
-        return describe(control, now)
+        others = end_control(state, control.key, "")[0].controls
+        in_force = {key: other for key, other in others.items() if other.until > now}
+        return replace(state, controls=in_force | {control.key: control}), describe(control, now)
 
     change(config, target, add)
 
 
-def change(config: Path | None, subject: str, edit: Callable[[Memory], str]) -> None:
-    """Applies `edit` to the journal, and prints what it returns: what it did, or nothing."""
+def change(config: Path | None, subject: str, edit: Callable[[State], Edit]) -> None:
+    """Applies `edit` to the journal, and prints what it did."""
     clock = Clock()
     journal = Journal(load_config(options.config_path(config)).state_dir, clock)
     is_new = os.geteuid() == 0 and not journal.path.parent.exists()
-    memory = journal.load()
-    if done := edit(memory):
+    state, done = edit(journal.load())
+    if done:
         text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
-        journal.save(memory, [Event(clock.wall(), "control", "", subject, text)])
+        journal.save(state, [Event(clock.wall(), "control", "", subject, text)])
     click.echo(printable(done or "There was nothing to end."))
     if is_new and (folder := journal.path.parent).stat().st_uid == 0:
         click.echo(
@@ -92,7 +96,7 @@ def change(config: Path | None, subject: str, edit: Callable[[Memory], str]) -> 
             f"chown -R USER: {folder}",
             err=True,
         )
-    if not memory.is_watched:
+    if not state.is_watched:
         click.echo(
             f"No daemon is polling with {journal.path}. If one runs with another config, this has "
             "not reached it: name that config with --config.",

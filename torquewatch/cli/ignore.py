@@ -37,7 +37,7 @@ def ignore(
         controls.change(
             config,
             target,
-            lambda memory: controls.end_control(memory, key) and f"{key} is no longer ignored",
+            lambda state: controls.end_control(state, key, f"{key} is no longer ignored"),
         )
     else:
         controls.set_control(config, kind, target, why, controls.seconds_until_end(length, until))

@@ -7,7 +7,6 @@ from torquewatch.cli import common, options
 from torquewatch.cluster.ids import names_job
 from torquewatch.outputs.history import event_line
 from torquewatch.outputs.report import decision_lines
-from torquewatch.plan.planner import Planner
 from torquewatch.system.errors import ReadError
 from torquewatch.system.text import counted, printable
 from torquewatch.watchdog import Watchdog
@@ -31,19 +30,19 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
         shown = watchdog.prepare(jobs)
     if shown.snapshot.unreadable:
         raise ReadError("; ".join(shown.unknown))
-    decisions = [decision for decision in shown.decisions if decision.finding.job]
+    decisions = [d for d in shown.decisions if d.finding.job or d.finding.rule.file.repair]
     if jobs:
         decisions = [d for d in decisions if any(names_job(j, d.finding.subject) for j in jobs)]
     for job in jobs:
         if not any(names_job(job, decision.finding.subject) for decision in decisions):
             click.echo(f"{job}: no rule finds it stuck")
-    chosen, planner = [], Planner(shown.view, site.config, shown.spread)
+    chosen = []
     for decision in decisions:
         common.print_lines(decision_lines(decision))
         if decision.will_act:
             chosen.append((decision, False))
         elif decision.question:
-            vouched = planner.decide(decision.finding, vouched=True)
+            vouched = watchdog.if_vouched(shown, decision)
             if not vouched.will_act:
                 click.echo(printable(f"    even if you vouched for it: {vouched.reason}"))
             elif not yes:

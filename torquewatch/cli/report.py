@@ -1,17 +1,12 @@
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from torquewatch.cli import common, options
-from torquewatch.cluster.node import marking_may_be_off
-from torquewatch.journal.state import Memory
 from torquewatch.outputs import report as outputs
-from torquewatch.plan.assess import assess
 from torquewatch.reading.cache import ReadLimits
-from torquewatch.reading.saved import read_saved
-from torquewatch.watchdog import Watchdog
+from torquewatch.watchdog import Watchdog, assess_saved
 
 
 @click.command()
@@ -31,13 +26,10 @@ def report(
     site = common.open_site(config)
     with common.progress("Reading the queue"):
         if saved:
-            snapshot = read_saved(saved)
-            nodes = marking_may_be_off(snapshot.nodes, site.config.may_be_off)
-            assessment = assess(site, replace(snapshot, nodes=nodes), Memory())
+            assessment = assess_saved(site, saved)
         else:
-            watchdog = Watchdog(site, limits=ReadLimits(routine=sys.maxsize) if thorough else None)
-            memory, fault = watchdog.borrow_memory()
-            assessment = replace(watchdog.assess(memory), journal_fault=fault)
+            limits = ReadLimits(routine=sys.maxsize) if thorough else None
+            assessment = Watchdog(site, limits=limits).report()
     if output == "json":
         common.print_json(outputs.as_json(assessment))
     else:

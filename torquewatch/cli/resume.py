@@ -13,13 +13,9 @@ from torquewatch.system.text import unknown_name
 def resume(config: Path | None, rule: str | None) -> None:
     """End a pause, or restart a stopped rule."""
     if rule is None:
-        controls.change(
-            config, "", lambda memory: "resumed" if memory.controls.pop("pause", None) else ""
-        )
+        controls.change(config, "", lambda state: controls.end_control(state, "pause", "resumed"))
         return
     name, known = rule.lower(), common.open_site(config).rules
     if name not in known:
         raise ConfigError(unknown_name("rule", rule, known))
-    controls.change(
-        config, "", lambda memory: f"{name} restarted" if memory.rules.pop(name, None) else ""
-    )
+    controls.change(config, "", lambda state: controls.restart_rule(state, name))

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NoReturn
 
 from torquewatch.cluster.acts import Acts
+from torquewatch.cluster.fit import Capacity
 from torquewatch.cluster.ids import is_member, names_job, parent_of, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
@@ -18,6 +20,29 @@ SOURCES = ("jobs", "listing", "rights", "nodes", "queues", "scheduler")
 
 MOST_WAITING = 5000  # jobs that can be read to see which of them wait for an array
 _SHORTEST_FRESHNESS = 300
+_OUTDATED = "not read again"
+_FIELDS = {
+    "jobs": "jobs", "states": "jobs", "nodes": "nodes", "queues": "queues", "schedule": "scheduler",
+}  # fmt: skip
+
+
+class UnreadError(Exception):
+    """Something was asked of a source that was not read. The answer is unknown."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+
+
+class _Unread:
+    """Stands in for a source that was not read, so that it cannot pass for an empty one."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise UnreadError(self._source)
+
+    __getattr__ = __getitem__ = __contains__ = __iter__ = __len__ = _refuse
 
 
 @dataclass(frozen=True)
@@ -41,6 +66,39 @@ class Snapshot:
     @property
     def unreadable(self) -> bool:
         return bool(self.failed - {"scheduler"})
+
+    @cached_property
+    def guarded(self) -> "Snapshot":
+        """This snapshot, but touching a source that was not read raises `UnreadError`."""
+        unread: dict[str, Any] = {
+            name: _Unread(source) for name, source in _FIELDS.items() if source in self.unknown
+        }
+        return replace(self, **unread) if unread else self
+
+    def has(self, source: str) -> bool:
+        """False if the site has no such source, or it was not saved. Raises if it is missing."""
+        if source not in self.unknown:
+            return True
+        if not self.failed.isdisjoint((source, "jobs")) or self.is_outdated(source):
+            raise UnreadError(source)
+        return False
+
+    def require(self, source: str) -> None:
+        if source in self.unknown:
+            raise UnreadError(source)
+
+    def outdated(self) -> "Snapshot":
+        """With nodes, queues and scheduler marked as unread, as a base for a fresh look."""
+        sources = ("nodes", "queues", "scheduler")
+        unknown = {**self.unknown, **dict.fromkeys(sources, _OUTDATED)}
+        return replace(self, unknown=unknown, failed=self.failed.difference(sources))
+
+    def is_outdated(self, source: str) -> bool:
+        return self.unknown.get(source) == _OUTDATED
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        return Capacity(self.nodes, self.policy)
 
     @cached_property
     def by_state(self) -> Mapping[str, list[Job]]:

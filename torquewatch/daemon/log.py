@@ -63,8 +63,8 @@ def log_poll(poll: Poll, every_event: bool = False) -> None:
         log.warning("cannot see %s: %s", source, snapshot.unknown[source])
     if snapshot.schedule.incomplete:
         log.warning("cannot see all of the scheduler's jobs: %s", snapshot.schedule.incomplete)
-    for rule, error in poll.assessment.view.errors.items():
+    for rule, error in poll.assessment.errors.items():
         log.error("%s: %s; please report it", rule, error)
     if poll.journal_fault:
         log.error("repairing nothing: %s", poll.journal_fault)
-    log.info("poll: %s", poll.assessment.view.memory.last_poll.summary)
+    log.info("poll: %s", poll.state.last_poll.summary)

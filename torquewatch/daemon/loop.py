@@ -159,7 +159,7 @@ class Daemon:
                 path.chmod(0o644)  # node_exporter runs as another user
             except OSError as error:
                 log.error("cannot write %s: %s", path, error.strerror)
-        systemd.notify(f"STATUS={poll.assessment.view.memory.last_poll.summary}")
+        systemd.notify(f"STATUS={poll.state.last_poll.summary}")
         self._on_poll(poll)
 
     def _adopt(self, site: Site) -> None:

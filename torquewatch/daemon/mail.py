@@ -9,7 +9,8 @@ from email.message import EmailMessage
 import click
 from msgspec.structs import replace
 
-from torquewatch.journal.state import Memory, Notice
+from torquewatch.diagnosis.view import ClusterView
+from torquewatch.journal.state import Notice, Outbox
 from torquewatch.outputs import report
 from torquewatch.outputs.advice import owner_advice
 from torquewatch.system.process import Result
@@ -30,21 +31,23 @@ _COUNTED = {
 
 
 def send_mail(watchdog: Watchdog, poll: Poll) -> None:
-    settings, memory = watchdog.site.config.mail, poll.assessment.view.memory
-    now = poll.assessment.view.steady
+    settings, now = watchdog.site.config.mail, poll.assessment.view.steady
+    if not (settings.owners or settings.administrator):
+        return
+    outbox = watchdog.journal.load_outbox()
     if settings.owners:
-        _collect_notices(poll, memory)
-        _mail_owners(watchdog, memory, now)
-    if settings.administrator and now >= memory.marks.get("next digest", 0):
-        memory.marks["next digest"] = now + _DAY
-        subject = f"torquewatch: {memory.last_poll.summary}"
-        if not _send(watchdog, settings.administrator, subject, _daily_digest(watchdog, poll)).ok:
-            memory.marks["next digest"] = now + _RETRY_AFTER
+        outbox = _mail_owners(watchdog, replace(outbox, notices=_notices(poll, outbox)), now)
+    if settings.administrator and now >= outbox.next_digest_at:
+        subject = f"torquewatch: {poll.state.last_poll.summary}"
+        sent = _send(watchdog, settings.administrator, subject, _daily_digest(watchdog, poll)).ok
+        outbox = replace(outbox, next_digest_at=now + (_DAY if sent else _RETRY_AFTER))
+    watchdog.journal.save_outbox(outbox)
 
 
-def _collect_notices(poll: Poll, memory: Memory) -> None:
+def _notices(poll: Poll, outbox: Outbox) -> dict[str, Notice]:
     """An owner hears once of each finding: when it is settled, not while it is being retried."""
-    snapshot = poll.assessment.snapshot
+    view = ClusterView(poll.assessment.snapshot, poll.state, guarded=False)
+    notices = {k: n for k, n in outbox.notices.items() if not (n.sent and view.read.is_gone(n.job))}
     outcomes = {e.subject: e.text for e in poll.events if e.kind in ("repaired", "handed-over")}
     # A member, or a job that is held to clean up, counts as repaired only when it runs again.
     outcomes |= {
@@ -55,40 +58,33 @@ def _collect_notices(poll: Poll, memory: Memory) -> None:
     for decision in poll.assessment.decisions:
         finding, job = decision.finding, decision.finding.job
         key = f"{finding.key} {job and job.ctime}"
-        if job is None or not finding.rule.file.owner_advice or key in memory.notices:
-            continue
-        if finding.outdated:
+        if job is None or not finding.owner_advice or finding.outdated or key in notices:
             continue
         done = outcomes.get(job.id) if decision.will_act else None
         if done or decision.needs_a_person or decision.with_owner:
             lines = [f"{job.id}: {finding.summary}", f"  What was done: {done}" if done else ""]
-            lines.append(f"  What you can do: {owner_advice(decision)}")
-            memory.notices[key] = Notice(
-                job.id, job.owner, "\n".join(map(printable, filter(None, lines)))
-            )
-    for key in [
-        key
-        for key, notice in memory.notices.items()
-        if notice.sent and snapshot.is_gone(notice.job)
-    ]:
-        del memory.notices[key]
+            lines.append(f"  What you can do: {owner_advice(view, finding)}")
+            notices[key] = Notice(job.id, job.owner, "\n".join(map(printable, filter(None, lines))))
+    return notices
 
 
-def _mail_owners(watchdog: Watchdog, memory: Memory, now: float) -> None:
-    settings, marks = watchdog.site.config.mail, memory.marks
-    for key in [key for key, at in marks.items() if key.startswith("next mail ") and at <= now]:
-        del marks[key]
+def _mail_owners(watchdog: Watchdog, outbox: Outbox, now: float) -> Outbox:
+    settings = watchdog.site.config.mail
+    not_yet = {owner: at for owner, at in outbox.next_mail_at.items() if at > now}
+    outbox = replace(outbox, next_mail_at=not_yet)
     unsent: dict[str, dict[str, Notice]] = defaultdict(dict)
-    for key, notice in memory.notices.items():
-        if not notice.sent and f"next mail {notice.owner}" not in marks:
+    for key, notice in outbox.notices.items():
+        if not notice.sent and notice.owner not in not_yet:
             unsent[notice.owner][key] = notice
     for owner, notices in list(unsent.items())[:_MOST_DIGESTS_A_POLL]:
         # Recorded first: after a crash, a lost mail is better than a repeated one.
-        memory.notices |= {
-            key: replace(notice, sent=True, text="") for key, notice in notices.items()
-        }
-        marks[f"next mail {owner}"] = now + settings.owner_digest_every
-        watchdog.journal.save(memory)
+        sent = {key: replace(notice, sent=True, text="") for key, notice in notices.items()}
+        outbox = replace(
+            outbox,
+            notices={**outbox.notices, **sent},
+            next_mail_at={**outbox.next_mail_at, owner: now + settings.owner_digest_every},
+        )
+        watchdog.journal.save_outbox(outbox)
         body = [f"{notice.text}\n" for notice in list(notices.values())[:_MOST_IN_A_DIGEST]]
         if len(notices) > _MOST_IN_A_DIGEST:
             body.append(f"... and {len(notices) - _MOST_IN_A_DIGEST:,} more.\n")
@@ -96,8 +92,8 @@ def _mail_owners(watchdog: Watchdog, memory: Memory, now: float) -> None:
         address = f"{owner}@{settings.domain}" if settings.domain else owner
         result = _send(watchdog, address, f"About {len(notices):,} of your cluster jobs", body)
         if not result.ok and result.cut != "timeout":
-            memory.notices |= notices
-            return
+            return replace(outbox, notices={**outbox.notices, **notices})
+    return outbox
 
 
 def _daily_digest(watchdog: Watchdog, poll: Poll) -> Iterable[str]:

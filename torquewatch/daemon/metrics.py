@@ -14,11 +14,11 @@ from prometheus_client.registry import Collector
 from torquewatch import __version__
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.plan.actions import ACTIONS
 from torquewatch.plan.assess import Assessment
 from torquewatch.plan.budget import Allowance
 from torquewatch.plan.controls import pause_in_force
-from torquewatch.plan.planner import VERDICTS
-from torquewatch.remedy.actions import ACTIONS
+from torquewatch.plan.decision import VERDICTS
 from torquewatch.settings.config import WORDS
 from torquewatch.site import Site
 from torquewatch.watchdog import Poll
@@ -30,9 +30,12 @@ _BUCKETS = (60, 300, 600, 900, 1800, 3600, 7200, 14400, 86400)
 GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "stuck_jobs": (
         ("rule", "decision"),
-        "Jobs with a finding. NaN if none is known and the rule is blind.",
+        "Jobs with a finding. NaN if none is known and the rule could not read its data.",
     ),
-    "faults": (("rule", "decision"), "Findings about a node or the cluster. NaN in the same way."),
+    "faults": (
+        ("rule", "decision"),
+        "Findings about a node or the cluster. NaN as for stuck_jobs.",
+    ),
     "waiting_for_person": (
         ("rule",),
         "Findings that are due and that torquewatch will not repair.",
@@ -101,18 +104,18 @@ class Metrics(Collector):
                 self._time_to_repair.observe(event.detail["seconds"])
             elif event.kind == "failed":
                 self._repairs.labels(action, "failed").inc()
-            elif event.kind == "result" and event.detail["step"] == ACTIONS[action].main_step:
+            elif event.kind == "result" and event.detail["step"] == ACTIONS[action].main_step.name:
                 self._repairs.labels(action, event.detail["outcome"]).inc()
         view, series = poll.assessment.view, _before_any_poll(site)
-        memory, snapshot = view.memory, view.snapshot
-        allowance = Allowance(site.config, memory.spent)
+        state, snapshot = poll.state, view.snapshot
+        allowance = Allowance(site.config, state.spent)
         successes = self._series["source_last_success_timestamp_seconds"]
         read = [(source,) for source in SOURCES if source not in snapshot.unknown]
         failed = _failed_sources(snapshot) | ({"listing"} if poll.assessment.missed_jobs else set())
         series |= _findings(site, poll.assessment, self._series) | _inventory(snapshot)
         series["budget_remaining"] = {(word,): allowance.left(word) for word in WORDS}
-        series["rule_stopped"] |= {(name,): state.stopped for name, state in memory.rules.items()}
-        series["paused"] = {(): pause_in_force(memory, view.steady) is not None}
+        series["rule_stopped"] |= {(name,): rule.stopped for name, rule in state.rules.items()}
+        series["paused"] = {(): pause_in_force(state, view.steady) is not None}
         series["source_up"] = {(source,): source not in failed for source in SOURCES}
         series["source_last_success_timestamp_seconds"] = successes | dict.fromkeys(read, now)
         series["source_duration_seconds"] |= {
@@ -161,11 +164,9 @@ def _failed_sources(snapshot: Snapshot) -> frozenset[str]:
 def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
     """A rule that is blind keeps its last numbers, so an outage resolves no alert."""
     failed = _failed_sources(assessment.snapshot)
-    blind = {rule for rule, lacked in assessment.blocked.items() if not failed.isdisjoint(lacked)}
+    blind = {rule for rule, lacked in assessment.blocked.items() if lacked in failed}
     series = _before_any_poll(site)
-    open_findings = Tally(
-        (seen.rule, seen.verdict) for seen in assessment.view.memory.sightings.values()
-    )
+    open_findings = Tally((seen.rule, seen.verdict) for seen in assessment.state.findings.values())
     for name in ("stuck_jobs", "faults"):
         for key in series[name]:
             series[name][key] = open_findings[key[0], key[1]] or (

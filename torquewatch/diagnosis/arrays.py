@@ -14,6 +14,11 @@ from torquewatch.diagnosis.view import ClusterView
 _PEOPLES_HOLDS = "uos"
 
 
+def has_hold_of_no_kind(job: Job) -> bool:
+    """Held as if for a slot. A server restart turns every hold on a member into such a one."""
+    return is_member(job.id) and job.state == "H" and set(job.holds).isdisjoint(_PEOPLES_HOLDS)
+
+
 def has_slot_limit(view: ClusterView, member: Job) -> bool:
     """On evidence. The server never shows the limit itself."""
     snapshot, parent = view.snapshot, view.snapshot.parent(member)
@@ -33,10 +38,11 @@ def may_have_slot_limit(view: ClusterView, member: Job) -> bool:
 
 def _has_members_behind_a_limit(view: ClusterView, parent: str) -> bool:
     for job_id in _members(view, parent, "H"):
-        job = view.snapshot.jobs.get(job_id)
-        if job is None and job_id not in view.memory.cases:
-            return True  # why it is held was not read
-        if job and job.state == "H" and ("l" in job.holds or not job.holds):
+        job, repair = view.snapshot.jobs.get(job_id), view.state.repairs.get(job_id)
+        if repair and repair.hold and (job is None or has_hold_of_no_kind(job)):
+            continue
+        # Of a job that was not read, why it is held is not known.
+        if job is None or (job.state == "H" and ("l" in job.holds or not job.holds)):
             return True
     return False
 
@@ -59,7 +65,7 @@ def _shows_life(view: ClusterView, parent: str) -> bool:
     running = filter(None, map(snapshot.jobs.get, _members(view, parent, "R")))
     live = (job for job in running if snapshot.silent_nodes.isdisjoint(job.nodes))
     # A member that we have requeued since then proves nothing.
-    waiting = (i for i in _members(view, parent, "QHW") if i not in view.memory.cases)
+    waiting = (i for i in _members(view, parent, "QHW") if i not in view.state.repairs)
     return any(live) or any(waiting)
 
 
@@ -69,8 +75,12 @@ def held_as_a_whole(view: ClusterView, member: Job) -> bool:
 
 
 def _held_as_a_whole(view: ClusterView, parent: str) -> bool:
-    snapshot, cases = view.snapshot, view.memory.cases.values()
-    ours = {case.job for case in cases if case.hold or case.intent or case.holds_in_doubt}
+    snapshot, repairs = view.snapshot, view.state.repairs.values()
+    ours = {
+        repair.subject
+        for repair in repairs
+        if repair.hold or repair.intent or repair.holds_in_doubt
+    }
     return any(
         "o" in job.holds
         and job.id not in ours
@@ -82,7 +92,7 @@ def _held_as_a_whole(view: ClusterView, parent: str) -> bool:
 
 def unseen_tasks(view: ClusterView, parent: Job) -> int | None:
     """How many of its tasks no poll has seen as a member; None if its size is not known."""
-    size, seen = task_count(parent.array_request), view.memory.tasks_seen.get(short_id(parent.id))
+    size, seen = task_count(parent.array_request), view.observed.tasks_seen.get(short_id(parent.id))
     if size is None:
         return None
     same_array = seen and (parent.ctime or 0) <= seen.ctime
@@ -90,13 +100,22 @@ def unseen_tasks(view: ClusterView, parent: Job) -> int | None:
 
 
 def lift_command(view: ClusterView, job: Job, kinds: str) -> list[str]:
-    """Lifts those holds and keeps the others, without the qrls that can hang the server."""
-    risky = is_member(job.id) or (is_parent(job.id) and view.once(_was_tried, job.id))
-    if risky and view.snapshot.server.qrls_can_hang:
+    """Lifts those holds and keeps the others.
+
+    On a member, qrls can hang the server, and does nothing to a hold that has lost its kind.
+    """
+    can_hang = view.snapshot.server.qrls_can_hang
+    if is_member(job.id) or (can_hang and is_parent(job.id) and view.once(_was_tried, job.id)):
         kept = "".join(kind for kind in _PEOPLES_HOLDS if kind in job.holds and kind not in kinds)
         return ["qalter", "-h", kept or "n", job.id]
     lifted = "".join(kind for kind in kinds if kind in _PEOPLES_HOLDS)
     return ["qrls", "-h", lifted, job.id]
+
+
+def owners_release(view: ClusterView, job: Job) -> list[str]:
+    """What an owner types to lift a user hold."""
+    command = lift_command(view, job, "u")
+    return ["qrls", job.id] if command[0] == "qrls" else command
 
 
 def _was_tried(view: ClusterView, parent: str) -> bool:

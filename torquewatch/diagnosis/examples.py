@@ -10,11 +10,12 @@ from torquewatch.cluster.ids import names_job, short_id
 from torquewatch.cluster.schedule import Schedule, ScheduledJob
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.diagnosis.matching import CLUSTER, diagnose, lacking
+from torquewatch.diagnosis.findings import CLUSTER
+from torquewatch.diagnosis.matching import diagnose
 from torquewatch.diagnosis.observe import observe
 from torquewatch.diagnosis.rules import Example, Rule
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Memory
+from torquewatch.journal.state import State
 from torquewatch.reading.saved import read_saved
 from torquewatch.scheduler import named
 from torquewatch.settings.toml_file import parse_duration
@@ -44,19 +45,22 @@ def run_examples(rule: Rule, rules: Mapping[str, Rule]) -> Iterator[Outcome]:
 
 def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: bool) -> str:
     snapshot = (
-        read_saved(rule.paths[-1].parent / example.capture) if example.capture else _build(example)
+        read_saved(rule.paths[-1].parent / example.capture)
+        if example.capture
+        else snapshot_of(example)
     )
-    view = ClusterView(snapshot, Memory())
-    observe(view)
-    if missing := lacking(rule, view):
-        return "; ".join(f"{source}: {snapshot.unknown[source]}" for source in missing)
+    view = ClusterView(snapshot, State())
+    view = view.with_state(State(observations=observe(view)))
+    diagnosis = diagnose(rules.values(), view)
+    if source := diagnosis.blocked.get(rule.name):
+        return f"{source}: {snapshot.unknown[source]}"
     present = {"job": [*snapshot.jobs], "node": [*snapshot.nodes], "cluster": [CLUSTER]}
     subjects = present[rule.file.subject]
     if example.subject or not example.capture:
         subjects = [name for name in subjects if names_job(example.subject or subjects[0], name)]
     if not subjects:
         raise ConfigError(f"the example has no {rule.file.subject} {example.subject}".strip())
-    found = [f for f in diagnose(rules, view) if f.rule is rule and f.subject in subjects]
+    found = [f for f in diagnosis.findings if f.rule is rule and f.subject in subjects]
     if found and not must_match:
         return f"matched {found[0].subject}: {found[0].summary}"
     if must_match and not found:
@@ -69,7 +73,7 @@ def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: 
     return ""
 
 
-def _build(example: Example) -> Snapshot:
+def snapshot_of(example: Example) -> Snapshot:
     """Builds an example's cluster. The defaults are healthy: three nodes of four cores."""
     jobs = {}
     for number, written in enumerate(example.jobs, 1):

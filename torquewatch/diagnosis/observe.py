@@ -1,119 +1,126 @@
-"""Adds to the memory what can only be learnt by comparing one poll with the last."""
+"""Learning from one read to the next: outages, silences, failed starts, tasks and holds."""
 
 import dataclasses
 from collections import defaultdict
+from typing import Any
 
 from msgspec.structs import replace
 
+from torquewatch import scheduler
 from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.job import RUNNING, Job
-from torquewatch.cluster.schedule import HoldHistory, ScheduledJob, hold_message
+from torquewatch.cluster.schedule import HoldHistory, ScheduledJob, Watch
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.diagnosis.facts.requests import judge
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Memory, Start, TasksSeen
+from torquewatch.journal.state import Observations, Start, State, TasksSeen
 from torquewatch.system.clock import Clock
 
 QUICK_FAILURE = 30  # seconds from start to end
 FAILURE_WINDOW = 1800
-_SHORTEST_TOLERANCE = 300
 _USUAL_POLL = 75
 _FORGET_ARRAYS_AFTER = 6 * 3600
 _KILLED = 256  # exit statuses from here up mean a signal, as from qdel
 _OVER_A_LIMIT = (-10, -11, -12)
 
-
-def observe_clock(snapshot: Snapshot, memory: Memory, clock: Clock) -> Snapshot:
-    """Call it after each read. If the clock was stepped meanwhile, the snapshot is dated anew."""
-    before, memory.timeline = memory.timeline, memory.timeline.advanced(clock)
-    if before.steady - 1 <= memory.steady(snapshot.taken_at) <= memory.timeline.steady + 1:
-        return snapshot
-    return dataclasses.replace(snapshot, taken_at=clock.wall())
+Fields = dict[str, Any]  # of Observations
 
 
-def observe(view: ClusterView) -> None:
-    unknown = view.snapshot.unknown
-    _observe_outages(view)
+def on_the_clock(snapshot: Snapshot, state: State, clock: Clock) -> tuple[Snapshot, State]:
+    """Advances the timeline after a read, and dates the read anew if the clock was stepped."""
+    before, state = state.timeline, replace(state, timeline=state.timeline.advanced(clock))
+    if not before.steady - 1 <= state.steady(snapshot.taken_at) <= state.timeline.steady + 1:
+        snapshot = dataclasses.replace(snapshot, taken_at=clock.wall())
+    return snapshot, state
+
+
+def observe(view: ClusterView, only: str | None = None) -> Observations:
+    """The observations after this read. With `only`, the read was a look at that one subject."""
+    unknown = view.read.unknown
+    fields: Fields = {}
     if "nodes" not in unknown:
-        observe_silence(view)
-    if "jobs" not in unknown:
-        _observe_starts(view)
-        _observe_tasks(view)
+        fields |= _silences(view) | _report_gaps(view)
     if "scheduler" not in unknown:
-        jobs, trails = view.snapshot.schedule.jobs, view.memory.trails
-        for short in trails.keys() - jobs.keys():
-            if view.snapshot.schedule.incomplete:  # a person may change its holds unseen
-                trails[short] = replace(trails[short], set_by_scheduler=False)
-            else:
-                del trails[short]
-        for short, scheduled in jobs.items():
-            if scheduled.scheduler_holds or scheduled.messages or short in trails:
-                with view.alone("scheduler holds", short):
-                    observe_holds(view, short)
-        view.memory.marks["scheduler read"] = view.steady
+        fields |= _holds(view) if only is None else _holds_of_one(view, short_id(only))
+    if only is None:
+        fields |= _outages(view)
+    if only is None and "jobs" not in unknown:
+        fields |= _starts(view) | _tasks(view)
+    return replace(view.observed, **fields)
 
 
-def _observe_outages(view: ClusterView) -> None:
+def after_a_gap(observed: Observations) -> Observations:
+    """Forgets the nodes' reports, since nothing is known to have lasted while no daemon polled."""
+    return replace(observed, silent_report={}, live_report={}, report_gap={})
+
+
+def before_a_release(view: ClusterView, job: Job) -> Observations:
+    """Forgets who set the hold, so that a later hold needs new evidence."""
+    history, scheduled = view.hold_history(job), view.snapshot.scheduled(job)
+    if scheduled is None or not scheduled.scheduler_holds:
+        return view.observed
+    history = replace(
+        history,
+        holds=history.holds - {min(scheduled.scheduler_holds)},
+        stamp=scheduled.defer_stamp or history.stamp,
+        free_at=view.steady,
+    )
+    histories = {**view.observed.hold_histories, short_id(job.id): history}
+    return replace(view.observed, hold_histories=histories)
+
+
+def _outages(view: ClusterView) -> Fields:
     """An outage lasts up to the first poll that succeeds after it."""
-    marks = view.memory.marks
-    for source in SOURCES:
-        if marks.pop(f"failing {source}", None) or source in view.snapshot.failed:
-            marks[f"outage {source}"] = view.steady
-        if source in view.snapshot.failed:
-            marks[f"failing {source}"] = view.steady
+    failing = {source: view.steady for source in SOURCES if source in view.read.failed}
+    lasting = dict.fromkeys((*view.observed.failing_at, *failing), view.steady)
+    return {"failing_at": failing, "outage_until": {**view.observed.outage_until, **lasting}}
 
 
-def observe_silence(view: ClusterView) -> None:
+def _silences(view: ClusterView) -> Fields:
     """A new report, or a server restart that forgot the last one, starts the count again."""
-    snapshot, marks = view.snapshot, view.memory.marks
-    for key in [
-        key for key in marks if key.startswith(("silent ", "rectime ", "off ", "not-off "))
-    ]:
-        if key.partition(" ")[2] not in snapshot.silent_nodes:
-            del marks[key]
-    for name in snapshot.silent_nodes:
-        rectime = snapshot.nodes[name].rectime or 0
-        if marks.get(f"rectime {name}") != rectime:
-            marks[f"rectime {name}"], marks[f"silent {name}"] = rectime, view.steady
-            marks.pop(f"off {name}", None)
-    _observe_rhythms(view)
+    snapshot, before = view.snapshot, view.observed
+    reports = {name: snapshot.nodes[name].rectime or 0 for name in snapshot.silent_nodes}
+    since = {
+        name: before.silent_since.get(name, view.steady)
+        if before.silent_report.get(name) == rectime
+        else view.steady
+        for name, rectime in reports.items()
+    }
+    return {"silent_report": reports, "silent_since": since}
 
 
-def _observe_rhythms(view: ClusterView) -> None:
-    """Notes how often each live node reports that shares a job with a silent one."""
-    snapshot, marks = view.snapshot, view.memory.marks
+def _report_gaps(view: ClusterView) -> Fields:
+    """How often each live node reports that shares a job with a silent one."""
+    snapshot, before = view.snapshot, view.observed
     lost_jobs = {job for name in snapshot.silent_nodes for job in snapshot.nodes[name].jobs}
     reports = {
         node.name: node.rectime
         for node in (snapshot.nodes.values() if lost_jobs else ())
         if node.rectime and not node.down and not lost_jobs.isdisjoint(node.jobs)
     }
-    for key in [key for key in marks if key.startswith(("report ", "rhythm "))]:
-        if key.partition(" ")[2] not in reports:
-            del marks[key]
+    gaps = {name: gap for name, gap in before.report_gap.items() if name in reports}
     for name, rectime in reports.items():
-        if rectime > (before := marks.get(f"report {name}", rectime)):
+        if rectime > (earlier := before.live_report.get(name, rectime)):
             # Polls that are far apart miss reports, and must not make a node seem slow.
-            age_when_last_seen = view.memory.last_poll.at - view.memory.steady(before)
-            marks[f"rhythm {name}"] = min(rectime - before, age_when_last_seen + _USUAL_POLL)
-        marks[f"report {name}"] = rectime
+            age_when_last_seen = view.state.last_poll.at - view.state.steady(earlier)
+            gaps[name] = min(rectime - earlier, age_when_last_seen + _USUAL_POLL)
+    return {"live_report": reports, "report_gap": gaps}
 
 
-def _observe_tasks(view: ClusterView) -> None:
-    """Members are made in rising order. One that is made out of turn is not counted."""
-    snapshot, seen = view.snapshot, view.memory.tasks_seen
-    indices = defaultdict(list)
+def _tasks(view: ClusterView) -> Fields:
+    """Counts each array's members. They are made in rising order; one out of turn is missed."""
+    snapshot, seen = view.snapshot, dict(view.observed.tasks_seen)
+    tails_by_number = defaultdict(list)
     for job_id in [i for i in snapshot.states if "[" in i and "[]" not in i]:
-        number, _, rest = job_id.partition("[")
-        indices[number].append(rest)
-    for number, tails in indices.items():
+        number, _, tail = job_id.partition("[")
+        tails_by_number[number].append(tail)
+    for number, tails in tails_by_number.items():
         tasks = seen.get(f"{number}[]") or TasksSeen()
         parent = snapshot.jobs.get(f"{number}[]{tails[0].partition(']')[2]}")
         ctime = tasks.ctime or (parent and parent.ctime) or 0
         new = [i for tail in tails if (i := int(tail.partition("]")[0])) > tasks.highest]
-        seen[f"{number}[]"] = TasksSeen(
-            ctime, tasks.count + len(new), max(new, default=tasks.highest)
-        )
+        highest = max(new, default=tasks.highest)
+        seen[f"{number}[]"] = TasksSeen(ctime, tasks.count + len(new), highest)
     # In a large queue, an array without members is out of sight until the next survey.
     for array, tasks in list(seen.items()):
         if not snapshot.is_gone(array):
@@ -122,30 +129,33 @@ def _observe_tasks(view: ClusterView) -> None:
             seen[array] = replace(tasks, gone_at=view.steady)
         elif view.steady - tasks.gone_at > _FORGET_ARRAYS_AFTER:
             del seen[array]
+    return {"tasks_seen": seen}
 
 
-def _observe_starts(view: ClusterView) -> None:
-    snapshot, memory = view.snapshot, view.memory
-    failed, horizon = memory.failed_starts, view.now - FAILURE_WINDOW
-    ever_started = [job for job in snapshot.jobs.values() if job.start_time]
-    newest = min(view.now, max((job.start_time or 0 for job in ever_started), default=0))
-    memory.marks["last start"] = max(memory.marks.get("last start", 0), memory.steady(newest))
-    staged = [job.start_time or 0 for job in ever_started if job.stagein and _has_run(job)]
-    if staged:
-        last = memory.steady(min(view.now, max(staged)))
-        memory.marks["stage-in worked"] = max(memory.marks.get("stage-in worked", 0), last)
-    worked_at: dict[str, float] = {}
-    for job in (job for job in ever_started if (job.start_time or 0) > horizon):
-        started = memory.steady(job.start_time or 0)
+def _starts(view: ClusterView) -> Fields:
+    before, steady, window = view.observed, view.state.steady, view.now - FAILURE_WINDOW
+    started = [(job, at) for job in view.snapshot.jobs.values() if (at := job.start_time)]
 
+    def newest(times: list[int], known: float) -> float:
+        return max(known, steady(min(view.now, max(times)))) if times else known
+
+    failed, worked_at = dict(before.failed_starts), defaultdict[str, float](float)
+    for job, at in (pair for pair in started if pair[1] > window):
         if _failed_at_once(job):
-            failed[f"{job.id} {job.start_count}"] = Start(job.nodes[0], job.owner, started)
+            failed[f"{job.id} {job.start_count}"] = Start(job.nodes[0], job.owner, steady(at))
         elif job.exec_host and _works(job, view.now):
             node = job.exec_host.partition("/")[0]
-            worked_at[node] = max(worked_at.get(node, 0), started)
-    for key, start in list(failed.items()):
-        if start.at <= max(memory.steady(horizon), worked_at.get(start.node, 0)):
-            del failed[key]
+            worked_at[node] = max(worked_at[node], steady(at))
+    staged = [at for job, at in started if job.stagein and _has_run(job)]
+    return {
+        "last_start": newest([at for _, at in started], before.last_start),
+        "stage_in_worked_at": newest(staged, before.stage_in_worked_at),
+        "failed_starts": {
+            key: start
+            for key, start in failed.items()
+            if start.at > max(steady(window), worked_at[start.node])
+        },
+    }
 
 
 def _has_run(job: Job) -> bool:
@@ -168,81 +178,52 @@ def _failed_at_once(job: Job) -> bool:
     return job.state == "C" and ended - (job.start_time or 0) <= QUICK_FAILURE
 
 
-def observe_holds(view: ClusterView, short: str) -> None:
-    snapshot, memory = view.snapshot, view.memory
-    scheduled, job = snapshot.schedule.jobs.get(short), snapshot.find(short)
-    if scheduled is None:
-        return
-    trail = memory.trails.get(short)
-    ctime = job.ctime if job else trail.ctime if trail else None
-    if trail is None or trail.ctime not in (None, ctime):
-        trail = HoldHistory(ctime)
+def _holds(view: ClusterView) -> Fields:
+    schedule, before = view.snapshot.schedule, view.observed.hold_histories
+    # A person can change the holds of a job that a cut-off list leaves out.
+    unlisted = before.keys() - schedule.jobs.keys() if schedule.incomplete else ()
+    histories = {short: replace(before[short], set_by_scheduler=False) for short in unlisted}
+    for short, scheduled in schedule.jobs.items():
+        if _has_a_history(view, short, scheduled):
+            with view.alone("scheduler holds", short):
+                histories[short] = _followed(view, short)
+    return {"hold_histories": histories, "scheduler_read_at": view.steady}
+
+
+def _holds_of_one(view: ClusterView, short: str) -> Fields:
+    scheduled = view.snapshot.schedule.jobs.get(short)
+    if scheduled is None or not _has_a_history(view, short, scheduled):
+        return {}
+    return {"hold_histories": {**view.observed.hold_histories, short: _followed(view, short)}}
+
+
+def _has_a_history(view: ClusterView, short: str, scheduled: ScheduledJob) -> bool:
+    held = scheduled.scheduler_holds or scheduled.messages
+    return bool(held) or short in view.observed.hold_histories
+
+
+def _followed(view: ClusterView, short: str) -> HoldHistory:
+    snapshot, last_poll = view.snapshot, view.state.last_poll
+    scheduled, job = snapshot.schedule.jobs[short], view.read.find(short)
+    history = view.observed.hold_histories.get(short)
+    ctime = job.ctime if job else history.ctime if history else None
+    if history is None or history.ctime not in (None, ctime):
+        history = HoldHistory(ctime)
     if scheduled.scheduler_holds:
         causes = {scheduled.cause(view.now), *(m.cause for m in scheduled.messages)}
-        lacks_nodes = bool(job and judge(view, job).verdict == "not-now")
-        trail = replace(
-            trail,
-            ctime=ctime,
-            saw_rm_failure=trail.saw_rm_failure or "rm-failure" in causes,
-            lacked_nodes=trail.lacked_nodes or lacks_nodes,
+        history = replace(
+            history, ctime=ctime, saw_rm_failure=history.saw_rm_failure or "rm-failure" in causes
         )
+        with view.alone("scheduler holds", short):
+            if job and judge(view, job).verdict == "not-now":
+                history = replace(history, lacked_nodes=True)
     elif scheduled.section == "active":
-        trail = replace(trail, saw_rm_failure=False, lacked_nodes=False)
-    follow = _follow_maui if snapshot.policy.kind == "maui" else _follow_moab
-    memory.trails[short] = follow(view, trail, scheduled)
-
-
-def note_release(view: ClusterView, job: Job) -> None:
-    """Evidence serves for one release. A hold that is there afterwards needs its own."""
-    trail, scheduled = view.trail(job), view.snapshot.scheduled(job)
-    if scheduled and scheduled.scheduler_holds:
-        view.memory.trails[short_id(job.id)] = replace(
-            trail,
-            holds=trail.holds - {min(scheduled.scheduler_holds)},
-            stamp=scheduled.defer_stamp or trail.stamp,
-            free_at=view.steady,
-        )
-
-
-def _follow_moab(view: ClusterView, trail: HoldHistory, job: ScheduledJob) -> HoldHistory:
-    """A hold that arrives with no new message is a person's, whatever older messages say."""
-    cause, holds = hold_message(job.messages), job.scheduler_holds
-    stamp = f"{cause.created} {cause.count}" if cause else ""
-    # Where no poll saw the hold arrive, a later message may be that of a person who set it.
-    in_doubt = not trail.stamp and cause is not None and cause is not job.messages[-1]
-    arrived_with_cause = stamp != trail.stamp and not in_doubt
-    by_moab = arrived_with_cause if holds - trail.holds else trail.set_by_scheduler
-    return replace(trail, holds=holds, stamp=stamp, set_by_scheduler=bool(holds) and by_moab)
-
-
-def _follow_maui(view: ClusterView, trail: HoldHistory, job: ScheduledJob) -> HoldHistory:
-    """Maui sets a batch hold only together with a new defer, after DEFERCOUNT earlier ones."""
-    memory, policy, holds = view.memory, view.snapshot.policy, job.scheduler_holds
-    tolerance = max(_SHORTEST_TOLERANCE, memory.last_poll.next_by - memory.last_poll.at)
-    if holds and job.examined_at is None:
-        return replace(trail, set_by_scheduler=False)
-    if "batch" not in holds:
-        return replace(
-            trail,
-            holds=holds,
-            stamp=job.defer_stamp,
-            free_at=memory.steady(job.examined_at or view.now),
-            deferred_before=trail.deferred_before or bool(holds),
-            set_by_scheduler=False,
-        )
-    if "batch" in trail.holds:
-        # A defer that ends before its time was released by someone, who then held the job again.
-        tampered = "defer" not in holds and view.steady < trail.free_at + policy.defer_time
-        unwatched = view.steady - memory.marks.get("scheduler read", 0) > tolerance
-        by_maui = trail.set_by_scheduler and job.start_count == trail.start_count
-        return replace(
-            trail, holds=holds, set_by_scheduler=by_maui and not tampered and not unwatched
-        )
-    by_maui = (
-        trail.deferred_before
-        and view.steady - trail.free_at <= tolerance
-        and "defer" in holds
-        and job.defer_stamp != trail.stamp
-        and view.now - (trail.ctime or 0) >= policy.defer_count * policy.defer_time
+        history = replace(history, saw_rm_failure=False, lacked_nodes=False)
+    watch = Watch(
+        now=view.now,
+        steady=view.steady,
+        last_read=view.observed.scheduler_read_at,
+        poll_gap=last_poll.next_by - last_poll.at,
+        policy=snapshot.policy,
     )
-    return replace(trail, holds=holds, start_count=job.start_count, set_by_scheduler=by_maui)
+    return scheduler.named(snapshot.policy.kind).follow_holds(history, scheduled, watch)

@@ -1,74 +1,96 @@
 """Which findings are open, and for how long each has really lasted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id
-from torquewatch.diagnosis.matching import Finding
+from torquewatch.diagnosis.findings import Finding
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Memory, OpenFinding
-from torquewatch.journal.store import Event
+from torquewatch.journal.state import Event, OpenFinding, State
 
 _CLOCK_SKEW = 60
 
 
-def break_observation(memory: Memory) -> None:
-    """After a time without polls, nothing is known to have lasted through it."""
-    now = memory.timeline.steady
-    memory.sightings = {
-        key: replace(seen, since=now, waiting_since=0) for key, seen in memory.sightings.items()
-    }
-    reports = ("rectime ", "report ", "rhythm ")
-    memory.marks = {key: at for key, at in memory.marks.items() if not key.startswith(reports)}
-
-
-def update_sightings(
-    view: ClusterView, findings: Sequence[Finding], blocked: Collection[str]
-) -> list[Event]:
-    snapshot, sightings, events = view.snapshot, view.memory.sightings, []
-    current = {finding.key: finding for finding in findings}
-    for key in [key for key in sightings if key not in current]:
-        seen = sightings[key]
-        unread = is_job_id(seen.subject) and seen.subject not in snapshot.jobs
-        if seen.rule not in blocked and not (unread and not snapshot.is_gone(seen.subject)):
-            del sightings[key]
-            events.append(Event(view.now, "cleared", seen.rule, seen.subject, "no longer matches"))
+def track(
+    view: ClusterView, findings: Sequence[Finding], unsure_rules: Collection[str]
+) -> tuple[dict[str, OpenFinding], list[Event]]:
+    """Opens the new findings, and clears those that are known to be over."""
+    current, snapshot = {finding.key: finding for finding in findings}, view.read
+    tracked, events = {}, []
+    for key, known in view.state.findings.items():
+        unread = is_job_id(known.subject) and known.subject not in snapshot.jobs
+        unsure = known.rule in unsure_rules or (unread and not snapshot.is_gone(known.subject))
+        if key in current or unsure:
+            tracked[key] = known
+        else:
+            events.append(
+                Event(view.now, "cleared", known.rule, known.subject, "no longer matches")
+            )
     for key, finding in current.items():
-        known, ctime = sightings.get(key), finding.job.ctime if finding.job else None
-        if known is None or (known.ctime != ctime and None not in (known.ctime, ctime)):
-            sightings[key] = OpenFinding(finding.rule.name, finding.subject, ctime, view.steady)
+        seen, ctime = tracked.get(key), finding.job.ctime if finding.job else None
+        if seen is None or (seen.ctime != ctime and None not in (seen.ctime, ctime)):
+            seen = OpenFinding(finding.rule.name, finding.subject, ctime, view.steady)
             detail = {"evidence": finding.evidence}
             events.append(
-                Event(
-                    view.now, "found", finding.rule.name, finding.subject, finding.summary, detail
-                )
+                Event(view.now, "found", seen.rule, seen.subject, finding.summary, detail)
             )
-        elif known.cause_remains:
-            sightings[key] = replace(known, cause_gone_at=view.steady)
+        elif seen.cause_remains:
+            seen = replace(seen, cause_gone_at=view.steady)
         # A timestamp in the future cannot be counted from, but a new one still means a new fault.
-        stamp = finding.value(finding.rule.file.since) or 0
-        if stamp > view.now + _CLOCK_SKEW and stamp != sightings[key].future_stamp:
-            sightings[key] = replace(sightings[key], since=view.steady, future_stamp=stamp)
-    return events
+        stamp = finding.since or 0
+        if stamp > view.now + _CLOCK_SKEW and stamp != seen.future_stamp:
+            seen = replace(seen, since=view.steady, future_stamp=stamp)
+        tracked[key] = seen
+    return tracked, events
 
 
-def stuck_since(finding: Finding) -> float | None:
+def blind_until(view: ClusterView, blocked: Mapping[str, str]) -> dict[str, float]:
+    """Notes the rules that a failed read blocks. That lasts up to the first poll after it."""
+    before, last_poll = view.state.blind_until, view.state.last_poll.at
+    blind = [rule for rule, source in blocked.items() if source in view.read.failed]
+    ended = [rule for rule, at in before.items() if at == last_poll]
+    # An ended outage is dated a moment back, so that the next poll does not take it for lasting.
+    return {
+        **before,
+        **dict.fromkeys(ended, view.steady - 0.001),
+        **dict.fromkeys(blind, view.steady),
+    }
+
+
+def after_a_gap(state: State) -> dict[str, OpenFinding]:
+    """Starts every count again, since nothing is known to have lasted through a time unwatched."""
+    now = state.timeline.steady
+    return {key: replace(seen, since=now, waiting_since=0) for key, seen in state.findings.items()}
+
+
+def after_a_try(state: State, key: str, now: float, called_off_for: str = "") -> State:
+    """Counts the repairs in a row that the last look called off. One that ran ends the row."""
+    seen = state.findings.get(key)
+    if seen is None or not (called_off_for or seen.skips):
+        return state
+    skips = seen.skips + 1 if called_off_for else 0
+    seen = replace(seen, skips=skips, skipped_at=now, skipped_for=called_off_for)
+    return replace(state, findings={**state.findings, key: seen})
+
+
+def stuck_since(view: ClusterView, finding: Finding) -> float | None:
     """In steady time: the cluster's own timestamp, or else the start of the observation."""
-    view, file = finding.view, finding.rule.file
-    observing = view.memory.observing
-    stamp = None if observing and file.prefer_observation else finding.value(file.since)
+    observing = view.state.observing
+    stamp = None if observing and finding.rule.file.prefer_observation else finding.since
     if stamp is not None and stamp <= view.now + _CLOCK_SKEW:
-        return view.memory.steady(stamp)
-    seen = view.memory.sightings.get(finding.key)
+        return view.state.steady(stamp)
+    seen = view.state.findings.get(finding.key)
     return seen.since if seen and observing else None
 
 
-def lasted(finding: Finding, since: float | None) -> float | None:
-    """The time stuck that counts towards a repair."""
+def lasted(view: ClusterView, finding: Finding, since: float | None) -> float | None:
+    """The time stuck that counts towards a repair: none from before an outage or a clock step."""
     if since is None:
         return None
-    view = finding.view
-    seen = view.memory.sightings.get(finding.key)
-    start = max(since, view.horizon(finding.rule.needs), seen.cause_gone_at if seen else 0)
+    seen = view.state.findings.get(finding.key)
+    blind = view.state.blind_until.get(finding.rule.name, 0)
+    start = max(
+        since, view.unbroken_since("jobs", "rights"), blind, seen.cause_gone_at if seen else 0
+    )
     return max(0, view.steady - start)

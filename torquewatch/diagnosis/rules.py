@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from torquewatch.diagnosis.conditions import Condition, parse_conditions
 from torquewatch.diagnosis.facts import FACTS, Fact, SubjectKind
@@ -18,9 +19,6 @@ from torquewatch.system.errors import ConfigError
 from torquewatch.system.shipped import shipped
 from torquewatch.system.text import unknown_name
 
-ActionName = Literal[
-    "comment", "hold", "hand-over", "untie", "release", "requeue", "delete", "purge"
-]
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 _RULE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
@@ -59,7 +57,7 @@ class RuleFile(Struct, frozen=True):
     cores: str = "cores"
     advice: str = ""
     owner_advice: str = ""
-    repair: tuple[ActionName, ...] = ()
+    repair: tuple[str, ...] = ()
     attempts: Annotated[int, Meta(ge=1, le=100)] = 3
     retry_after: Annotated[tuple[Duration, ...], Meta(min_length=1)] = (
         Duration(600),
@@ -75,6 +73,13 @@ class RuleFile(Struct, frozen=True):
     must_not_match: tuple[Example, ...] = ()
 
 
+class NamedAction(Protocol):
+    """What a rule needs to know of an action that it names."""
+
+    subject: SubjectKind
+    is_attempt: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     name: str
@@ -82,14 +87,20 @@ class Rule:
     conditions: tuple[Condition, ...] = ()
     paths: tuple[Path, ...] = ()
     written: Mapping[str, Any] | None = None  # the merged TOML
+    repairs: bool = False  # one of its actions does more than write a comment
 
     def fact(self, name: str) -> Fact:
         facts = FACTS[self.file.subject]
         return facts.get(name) or facts[key_name(name)]
 
     @cached_property
-    def needs(self) -> frozenset[str]:
-        return frozenset().union(*(condition.fact.needs for condition in self.conditions))
+    def quoted_facts(self) -> list[str]:
+        """The facts that a finding shows."""
+        file, known = self.file, FACTS[self.file.subject]
+        texts = (file.summary or file.description, file.advice, file.owner_advice, file.comment)
+        named = (*(file.evidence or file.when), file.since, file.caused_by, file.cores)
+        names = map(key_name, (*named, *PLACEHOLDER.findall(" ".join(texts))))
+        return [name for name in dict.fromkeys(names) if name in known]
 
     @cached_property
     def fact_names(self) -> list[str]:
@@ -110,7 +121,7 @@ def rule_files(folder: Path) -> list[Path]:
     return files
 
 
-def load_rules(site_folder: Path | None) -> dict[str, Rule]:
+def read_rules(site_folder: Path | None, actions: Mapping[str, NamedAction]) -> dict[str, Rule]:
     """Every rule, disabled ones too, each after those that it yields to."""
     sources: dict[str, list[Path]] = {}
     for path in rule_files(shipped("rules")) + (rule_files(site_folder) if site_folder else []):
@@ -119,7 +130,8 @@ def load_rules(site_folder: Path | None) -> dict[str, Rule]:
             raise ConfigError(f"{path}: a rule's file name has letters, digits and hyphens only")
         sources.setdefault(name, []).append(path)
     rules = {
-        name: _load_rule(name, paths, sources.keys() - {name}) for name, paths in sources.items()
+        name: _load_rule(name, paths, sources.keys() - {name}, actions)
+        for name, paths in sources.items()
     }
     try:
         order = TopologicalSorter({name: rule.file.yields_to for name, rule in rules.items()})
@@ -131,7 +143,9 @@ def load_rules(site_folder: Path | None) -> dict[str, Rule]:
         ) from None
 
 
-def _load_rule(name: str, paths: list[Path], others: set[str]) -> Rule:
+def _load_rule(
+    name: str, paths: list[Path], others: set[str], actions: Mapping[str, NamedAction]
+) -> Rule:
     written: dict[str, Any] = {}
     for path in paths:
         table = tidy_keys(read_toml(path), path)
@@ -144,9 +158,9 @@ def _load_rule(name: str, paths: list[Path], others: set[str]) -> Rule:
         if not file.when:
             nearest = unknown_name("rule", name, others)
             raise ValueError(f"a new rule needs a [when] table. If this is an override: {nearest}")
-        return Rule(
-            name, file, _checked_conditions(Rule(name, file), others), tuple(paths), written
-        )
+        file = replace(file, repair=tuple(action.strip().lower() for action in file.repair))
+        conditions = _checked_conditions(Rule(name, file), others)
+        return Rule(name, file, conditions, tuple(paths), written, _check_actions(file, actions))
     except (ValueError, ConfigError) as error:
         raise ConfigError(f"{where}: {error}") from None
 
@@ -163,12 +177,21 @@ def _checked_conditions(rule: Rule, other_rules: Iterable[str]) -> tuple[Conditi
     for key, kind in kinds.items():
         if (name := getattr(file, key)) and rule.fact(name).kind != kind:
             raise ValueError(f"{key} takes a {kind}, and {name} is a {rule.fact(name).kind}")
-    if file.repair and file.subject != "job":
-        raise ValueError("only jobs can be repaired")
-    if set(file.repair) - {"comment"} and not file.after:
-        raise ValueError("a rule that repairs needs `after`: how long the fault must have lasted")
     return tuple(
         condition
         for name, written in file.when.items()
         for condition in parse_conditions(facts[name], written)
     )
+
+
+def _check_actions(file: RuleFile, actions: Mapping[str, NamedAction]) -> bool:
+    """Returns whether one of them does more than write a comment."""
+    for name in file.repair:
+        if name not in actions:
+            raise ValueError(f"repair: {unknown_name('action', name, actions)}")
+        if actions[name].subject != file.subject:
+            raise ValueError(f"repair: only {actions[name].subject}s can be given '{name}'")
+    repairs = any(actions[name].is_attempt for name in file.repair)
+    if repairs and not file.after:
+        raise ValueError("a rule that repairs needs `after`: how long the fault must have lasted")
+    return repairs

@@ -17,7 +17,7 @@ def site_wide_fault(view: ClusterView, rule: Rule, matched: Iterable[Job]) -> Si
         return None
     any_job = view.snapshot.jobs[next(iter(failures))]
     worked_at = rule.fact(file.worked_at).compute(view, any_job) if file.worked_at else None
-    start = max(view.steady - file.site_wide_for, view.memory.steady(worked_at or 0))
+    start = max(view.steady - file.site_wide_for, view.state.steady(worked_at or 0))
     first_by_user: dict[str, float] = {}
     for job_id, at in sorted(failures.items(), key=lambda failure: failure[1]):
         if at > start:
@@ -32,10 +32,12 @@ def site_wide_fault(view: ClusterView, rule: Rule, matched: Iterable[Job]) -> Si
 def _first_failures(view: ClusterView, rule: Rule, matched: Iterable[Job]) -> Mapping[str, float]:
     """By job, in steady time. A job that we hold or retry matches no rule, and still counts."""
     since = rule.fact(rule.file.since).compute if rule.file.since else lambda *_: None
-    failures = {job.id: view.memory.steady(since(view, job) or view.now) for job in matched}
-    for case in view.memory.cases.values():
-        if case.rule == rule.name and case.stuck_since and case.job in view.snapshot.jobs:
-            retried = case.phase == "following" and view.steady - case.lift_at < _RETRY_STILL_COUNTS
-            if case.job in failures or retried or case.phase in ("acting", "held"):
-                failures[case.job] = case.stuck_since
+    failures = {job.id: view.state.steady(since(view, job) or view.now) for job in matched}
+    for repair in view.state.repairs.values():
+        if repair.rule == rule.name and repair.stuck_since and repair.subject in view.snapshot.jobs:
+            retried = (
+                repair.phase == "following" and view.steady - repair.lift_at < _RETRY_STILL_COUNTS
+            )
+            if repair.subject in failures or retried or repair.phase in ("acting", "held"):
+                failures[repair.subject] = repair.stuck_since
     return failures

@@ -1,7 +1,7 @@
-"""What facts are worked out from: a snapshot, the memory, and indexes over both."""
+"""The cluster as facts and actions see it: one snapshot, the state, and indexes over both."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +9,11 @@ from functools import cached_property
 from torquewatch.cluster.fit import Capacity
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import Job
-from torquewatch.cluster.schedule import HoldHistory
-from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.journal.state import Memory, Start
+from torquewatch.cluster.node import Node
+from torquewatch.cluster.schedule import HoldHistory, ScheduledJob
+from torquewatch.cluster.server import Queue
+from torquewatch.cluster.snapshot import Snapshot, UnreadError
+from torquewatch.journal.state import Repair, Start, State
 from torquewatch.system.text import clip
 
 
@@ -23,14 +25,52 @@ class SiteWideFault:
 
 
 class ClusterView:
-    def __init__(self, snapshot: Snapshot, memory: Memory) -> None:
-        self.snapshot = snapshot
-        self.memory = memory
+    """Touching a source of `snapshot` that was not read raises `UnreadError`, so no fact needs a
+    list of its sources. `read` is the same snapshot without that guard."""
+
+    def __init__(self, snapshot: Snapshot, state: State, guarded: bool = True) -> None:
+        self.read = snapshot
+        self.snapshot = snapshot.guarded if guarded else snapshot
+        self.state = state
+        self.observed = state.observations
         self.now = snapshot.taken_at
-        self.steady = memory.steady(self.now)
-        self.site_wide: dict[str, SiteWideFault] = {}  # by rule; filled in by `diagnose`
+        self.steady = state.steady(self.now)
+        # Notes that one assessment takes as it goes.
+        self.site_wide: dict[str, SiteWideFault] = {}  # by rule
         self.errors: dict[str, str] = {}  # by rule: a fault of torquewatch's own in judging it
+        self.missed: set[str] = set()  # sources that were asked for and not read
         self._answers: dict[tuple[object, str], bool] = {}
+
+    def with_state(self, state: State) -> "ClusterView":
+        """The same read with a later state, and the notes taken so far."""
+        view = ClusterView(self.read, state)
+        view.site_wide, view.errors, view.missed = self.site_wide, self.errors, self.missed
+        return view
+
+    @property
+    def capacity(self) -> Capacity:
+        return self.snapshot.capacity
+
+    def scheduled_if_any(self, job: Job) -> ScheduledJob | None:
+        """For a fact that also holds on a site without a scheduler."""
+        return self.snapshot.scheduled(job) if self.read.has("scheduler") else None
+
+    def queue_if_saved(self, job: Job) -> Queue | None:
+        """For a fact that also holds for saved output without the queues."""
+        return self.snapshot.queues.get(job.queue) if self.read.has("queues") else None
+
+    def repair_of(self, record: Job | Node) -> Repair | None:
+        """Not that of an earlier job with the same id."""
+        if isinstance(record, Node):
+            return self.state.repairs.get(record.name)
+        repair = self.state.repairs.get(record.id)
+        return repair if repair and record.ctime in (repair.ctime, None) else None
+
+    def record_of(self, repair: Repair) -> Job | Node | None:
+        if repair.on_node:
+            return self.read.nodes.get(repair.subject)
+        job = self.read.jobs.get(repair.subject)
+        return job if job and job.ctime in (repair.ctime, None) else None
 
     def once(self, question: Callable[["ClusterView", str], bool], subject: str) -> bool:
         """Asks once for a whole array what each of its members would ask again."""
@@ -43,29 +83,29 @@ class ClusterView:
         """Notes an error of our own and goes on, so that one rule or job stops no other."""
         try:
             yield
+        except UnreadError as unread:
+            self.missed.add(unread.source)
         except Exception as error:
             self.errors.setdefault(rule, f"{subject} could not be judged: {clip(repr(error))}")
 
     def age(self, moment: float | None) -> float | None:
         return None if moment is None else max(0, self.now - moment)
 
-    def horizon(self, sources: Iterable[str]) -> float:
-        """The steady time of the last clock step or outage. Nothing has lasted from before it."""
-        outages = (self.memory.marks.get(f"outage {source}", 0) for source in sources)
-        return max(self.memory.timeline.stepped_at, *outages, 0)
+    def unbroken_since(self, *sources: str) -> float:
+        """The steady time of the last clock step, or the end of these sources' last outage."""
+        outages = (self.observed.outage_until.get(source, 0) for source in sources)
+        return max(self.state.timeline.stepped_at, *outages, 0)
 
-    def trail(self, job: Job) -> HoldHistory:
-        return self.memory.trails.get(short_id(job.id)) or HoldHistory(job.ctime)
+    def hold_history(self, job: Job) -> HoldHistory:
+        return self.observed.hold_histories.get(short_id(job.id)) or HoldHistory(job.ctime)
 
     def silent_since(self, name: str) -> float | None:
-        """Its last report, or else when it was first seen silent, by the wall clock."""
+        """The node's last report, or else when it was first seen silent, by the wall clock."""
+        steady = self.observed.silent_since.get(name)
+        first_seen = None if steady is None else self.state.wall(steady)
         if (rectime := self.snapshot.nodes[name].rectime) is not None:
-            return min(rectime, self._first_seen_silent(name) or rectime)
-        return self._first_seen_silent(name) if self.memory.observing else None
-
-    def _first_seen_silent(self, name: str) -> float | None:
-        mark = self.memory.marks.get(f"silent {name}")
-        return None if mark is None else mark - self.memory.timeline.offset
+            return min(rectime, first_seen or rectime)
+        return first_seen if self.state.observing else None
 
     def dependants(self, job: Job) -> list[str]:
         """The jobs that wait for this one, or for the array that it is part of."""
@@ -82,16 +122,13 @@ class ClusterView:
 
     @cached_property
     def total_cores(self) -> int:
-        return sum(node.cores for node in self.snapshot.nodes.values())
-
-    @cached_property
-    def capacity(self) -> Capacity:
-        return Capacity(self.snapshot.nodes, self.snapshot.policy)
+        return sum(node.cores for node in self.read.nodes.values())
 
     @cached_property
     def failed_starts(self) -> Mapping[str, list[Start]]:
+        self.read.require("jobs")
         by_node = defaultdict(list)
-        for start in self.memory.failed_starts.values():
+        for start in self.observed.failed_starts.values():
             by_node[start.node].append(start)
         return dict(by_node)
 

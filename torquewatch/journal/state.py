@@ -1,19 +1,32 @@
-"""What torquewatch carries from one poll to the next.
+"""What torquewatch carries from one poll to the next. Every record is immutable.
 
-These records are stored as JSON. A new field needs a default, so that older journals still open.
-Times here are on the steady axis of `Timeline`, which no step of the clock moves.
+The records are stored as JSON, so a new field needs a default for older journals to open. Times are
+on the steady axis of `Timeline`, which no step of the clock moves.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from torquewatch.cluster.schedule import HoldHistory
 from torquewatch.system.clock import Clock
 
+BUDGET_PERIOD = 3600
+
 _SMALLEST_STEP = 30.0
+
+
+class Event(Struct, frozen=True):
+    """One entry of the history."""
+
+    at: float  # by the wall clock
+    kind: str
+    rule: str
+    subject: str
+    text: str
+    detail: dict[str, Any] = {}
 
 
 class Timeline(Struct, frozen=True):
@@ -38,7 +51,7 @@ class Timeline(Struct, frozen=True):
 
 
 class OpenFinding(Struct, frozen=True):
-    """A finding that is open."""
+    """A finding that the last poll had, with what has been decided about it."""
 
     rule: str
     subject: str
@@ -81,37 +94,48 @@ class OwnHold(Struct, frozen=True):
 Phase = Literal["idle", "acting", "held", "following", "handed-over", "left"]
 
 
-class Case(Struct, frozen=True):
-    """The repairs of one job."""
+class Repair(Struct, frozen=True):
+    """How far the repair of one job or node has come. plan/repairs.py has its transitions."""
 
-    job: str
+    # What it is about
+    subject: str = field(name="job")
     ctime: int | None
     rule: str
     owner: str = ""
-    summary: str = ""
+    summary: str = ""  # the cause, as comments give it
     stuck_since: float = 0
+    on_node: bool = False
+
     phase: Phase = "idle"
+    note: str = ""  # why it was left to a person, or how the last try failed
+
+    # Attempts
     attempts: int = 0
     rounds: int = 0  # attempts, with those that a site-wide fault made free
     acted_at: float = 0
+    without_effect: tuple[str, ...] = ()  # actions that were accepted and did nothing
+
+    # The action under way, or else the last one
     action: str = ""
-    todo: tuple[str, ...] = ()  # the action's remaining steps
-    comment: str = ""  # what its comment step writes
-    retries_stage_in: bool = False  # its Execution_Time is TORQUE's, not the owner's
-    timer: int | None = None  # that Execution_Time, when we last held it
+    todo: tuple[str, ...] = ()  # its remaining steps
     intent: Intent | None = None
+    vouched: bool = False  # a person said that its hold may be lifted
+    was_left: bool = False  # it was left to a person when this action began
+
+    # Our hold
     hold: OwnHold | None = None
     holds_in_doubt: str = ""  # the kind of each qhold that showed no effect, and may yet have one
     lift_at: float = 0
     failed_lifts: int = 0
-    vouched: bool = False  # a person said that its hold may be lifted
-    without_effect: tuple[str, ...] = ()  # actions of the current attempt
+    timer: int | None = None  # the job's Execution_Time when we last held it
+    retries_stage_in: bool = False  # that time is TORQUE's, not the owner's
+
+    # Our comment
+    comment: str = ""  # what the action's comment step writes
     commented: tuple[str, ...] = ()  # rules whose comment was written
     commented_request: str = ""  # what the job asked for at that time
     failed_comments: int = 0  # in a row
     comment_failed_at: float = 0
-    was_left: bool = False  # its phase before its comment was corrected
-    note: str = ""  # why it was left to a person, or how the last try failed
 
 
 class Start(Struct, frozen=True):
@@ -169,22 +193,36 @@ class LastPoll(Struct, frozen=True):
     for_a_person: tuple[str, ...] = ()
 
 
-@dataclass
-class Memory:
-    timeline: Timeline = field(default_factory=Timeline)
-    last_poll: LastPoll = field(default_factory=LastPoll)
-    sightings: dict[str, OpenFinding] = field(default_factory=dict)  # by "rule subject"
-    cases: dict[str, Case] = field(default_factory=dict)  # by job id
-    trails: dict[str, HoldHistory] = field(default_factory=dict)  # by short id
-    failed_starts: dict[str, Start] = field(default_factory=dict)  # by "job start_count"
-    tasks_seen: dict[str, TasksSeen] = field(default_factory=dict)  # by the array's short id
-    controls: dict[str, Control] = field(default_factory=dict)
-    rules: dict[str, RuleState] = field(default_factory=dict)
-    notices: dict[str, Notice] = field(default_factory=dict)
-    # Moments, by "outage SOURCE", "silent NODE", "off NODE", "not-off NODE", "mailed OWNER"…
-    marks: dict[str, float] = field(default_factory=dict)
-    spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # in the last hour
-    observing: bool = False  # polls follow each other, so sightings can age
+class Observations(Struct, frozen=True):
+    """What can only be learnt by comparing one read with the last. Only `observe` makes these."""
+
+    failing_at: Mapping[str, float] = {}  # by source, while it fails
+    outage_until: Mapping[str, float] = {}  # by source: the first good read after a failure
+    silent_since: Mapping[str, float] = {}  # by node: when it was first seen silent
+    silent_report: Mapping[str, float] = {}  # by node: its rectime then, or 0 if it had none
+    live_report: Mapping[str, float] = {}  # by live node that shares a job with a silent one
+    report_gap: Mapping[str, float] = {}  # by such a node: seconds between its reports
+    hold_histories: Mapping[str, HoldHistory] = {}  # by short id
+    failed_starts: Mapping[str, Start] = {}  # by "job start_count"
+    tasks_seen: Mapping[str, TasksSeen] = {}  # by the array's short id
+    last_start: float = 0
+    stage_in_worked_at: float = 0
+    scheduler_read_at: float = 0
+
+
+class State(Struct, frozen=True):
+    timeline: Timeline = Timeline()
+    last_poll: LastPoll = LastPoll()
+    observations: Observations = Observations()
+    findings: Mapping[str, OpenFinding] = {}  # by "rule subject"
+    blind_until: Mapping[str, float] = {}  # by rule: when a failed read last blocked it
+    repairs: Mapping[str, Repair] = {}  # by subject
+    rules: Mapping[str, RuleState] = {}
+    controls: Mapping[str, Control] = {}
+    confirmed_off_at: Mapping[str, float] = {}  # by node: confirm_off said yes
+    not_confirmed_at: Mapping[str, float] = {}  # by node: confirm_off said no
+    spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # by word and owner, this hour
+    observing: bool = False  # polls follow each other, so findings can age
 
     @property
     def is_watched(self) -> bool:
@@ -193,3 +231,14 @@ class Memory:
 
     def steady(self, wall: float) -> float:
         return wall + self.timeline.offset
+
+    def wall(self, steady: float) -> float:
+        return steady - self.timeline.offset
+
+
+class Outbox(Struct, frozen=True):
+    """The mail's own records. No decision rests on them."""
+
+    notices: Mapping[str, Notice] = {}
+    next_mail_at: Mapping[str, float] = {}  # by owner
+    next_digest_at: float = 0

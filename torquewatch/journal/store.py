@@ -1,31 +1,20 @@
-"""The journal: a history of events, the current Memory, and what the budgets have spent."""
+"""The journal: a history of events, the current State, and what the budgets have spent."""
 
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id, short_id
-from torquewatch.cluster.schedule import HoldHistory
+from torquewatch.journal.layout import CONTROLS, PLACES, Place, decode
 from torquewatch.journal.ownership import open_private, ownership_advice
-from torquewatch.journal.state import (
-    Case,
-    Control,
-    LastPoll,
-    Memory,
-    Notice,
-    OpenFinding,
-    RuleState,
-    Start,
-    TasksSeen,
-    Timeline,
-)
+from torquewatch.journal.state import BUDGET_PERIOD, Event, Observations, Outbox, State
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import JournalError
 
@@ -33,7 +22,6 @@ FORMAT = 1
 FILE_NAME = "journal.sqlite"
 MOST_EVENTS = 1_000_000
 MOST_BYTES = 512 * 2**20
-BUDGET_PERIOD = 3600
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -50,29 +38,6 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-_TABLES: dict[str, Any] = {
-    "sightings": OpenFinding,
-    "cases": Case,
-    "trails": HoldHistory,
-    "failed_starts": Start,
-    "tasks_seen": TasksSeen,
-    "controls": Control,
-    "rules": RuleState,
-    "notices": Notice,
-    "marks": float,
-}
-_SINGLES: dict[str, Any] = {"timeline": Timeline, "last_poll": LastPoll}
-_DECODERS = {kind: msgspec.json.Decoder(shape) for kind, shape in (_TABLES | _SINGLES).items()}
-
-
-class Event(Struct, frozen=True):
-    at: float  # by the wall clock
-    kind: str
-    rule: str
-    subject: str
-    text: str
-    detail: dict[str, Any] = {}
-
 
 class Journal:
     def __init__(self, folder: Path, clock: Clock, writable: bool = True) -> None:
@@ -81,8 +46,8 @@ class Journal:
         self._writable = writable
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
-        self._stored: dict[str, dict[str, Any]] = {}
-        # What shows that a later write goes to the journal that the memory came from.
+        self._stored: dict[Place, Mapping[str, Any]] = {}
+        # What shows that a later write goes to the journal that the state came from.
         self._loaded_inode: int | None = None
         self._newest_event: tuple[int, float] | None = None
 
@@ -99,48 +64,70 @@ class Journal:
             self._connection.close()
         self._connection = None
 
-    def load(self) -> Memory:
-        memory = Memory()
+    def load(self) -> State:
         with self._transaction() as database:
-            for kind, key, value in database.execute("SELECT kind, key, value FROM memory"):
-                if kind in _SINGLES:
-                    setattr(memory, kind, _DECODERS[kind].decode(value))
-                elif kind in _TABLES:
-                    getattr(memory, kind)[key] = _DECODERS[kind].decode(value)
-            self._stored = {kind: dict(table) for kind, table in _tables(memory).items()}
+            observations = Observations(**self._fields(database, Observations))
+            state = State(**self._fields(database, State), observations=observations)
             self._loaded_inode, self._newest_event = self._inode, _newest_event(database)
-            memory.timeline = memory.timeline.advanced(self._clock)
-            spent = "SELECT word, owner FROM spent WHERE at > ?"
-            memory.spent = Counter(
-                database.execute(spent, [memory.timeline.steady - BUDGET_PERIOD])
-            )
-        return memory
+            timeline = state.timeline.advanced(self._clock)
+            query = "SELECT word, owner FROM spent WHERE at > ?"
+            spent = Counter(database.execute(query, [timeline.steady - BUDGET_PERIOD]))
+        return replace(state, timeline=timeline, spent=spent)
 
-    def refresh_controls(self, memory: Memory) -> None:
-        """A pause counts from the moment that it is set, even in the middle of a poll."""
+    def load_outbox(self) -> Outbox:
         with self._transaction_since_load() as database:
-            rows = database.execute("SELECT key, value FROM memory WHERE kind = 'controls'")
-            memory.controls = {key: _DECODERS["controls"].decode(value) for key, value in rows}
-        self._stored["controls"] = dict(memory.controls)
+            return Outbox(**self._fields(database, Outbox))
+
+    def with_current_controls(self, state: State) -> State:
+        """Reads pauses and ignores again, since they count even from the middle of a poll."""
+        with self._transaction_since_load() as database:
+            return replace(state, controls=self._read(database, CONTROLS))
 
     def save(
-        self, memory: Memory, events: Sequence[Event] = (), spend: tuple[str, str] | None = None
+        self, state: State, events: Sequence[Event] = (), spend: tuple[str, str] | None = None
     ) -> None:
-        """One transaction. It writes only what differs from the last load or save, so that
-        it cannot undo what another process has set meanwhile."""
-        changed = {k: t for k, t in _tables(memory).items() if t != self._stored.get(k, {})}
+        """Writes the state, the events and one spent command in one transaction."""
+        at = state.timeline.advanced(self._clock).steady if spend else 0
+        self._write((state, state.observations), events, [(at, *spend)] if spend else [])
+
+    def save_outbox(self, outbox: Outbox) -> None:
+        self._write((outbox,), (), [])
+
+    def _fields(self, database: sqlite3.Connection, record: type) -> dict[str, Any]:
+        found = ((p, self._read(database, p)) for p in PLACES if p.record is record)
+        return {p.field: entries[""] if p.single else entries for p, entries in found if entries}
+
+    def _read(self, database: sqlite3.Connection, place: Place) -> Mapping[str, Any]:
+        query = "SELECT key, value FROM memory WHERE kind = ? AND key GLOB ?"
+        self._stored[place] = decode(place, database.execute(query, [place.kind, f"{place.key}*"]))
+        return self._stored[place]
+
+    def _write(
+        self,
+        records: Sequence[object],
+        events: Sequence[Event],
+        spent: list[tuple[float, str, str]],
+    ) -> None:
+        """Writes only what differs from the last load or save, so that it cannot undo what
+        another process has set meanwhile."""
+        now = {p: p.entries(r) for r in records for p in PLACES if type(r) is p.record}
+        changed = {
+            place: new
+            for place, new in now.items()
+            if new is not (old := self._stored.get(place, {})) and new != old
+        }
         with self._transaction_since_load("IMMEDIATE") as database:
-            for kind, table in changed.items():
-                old = self._stored.get(kind, {})
+            for place, new in changed.items():
+                old = self._stored.get(place, {})
                 database.executemany(
                     "DELETE FROM memory WHERE kind = ? AND key = ?",
-                    ((kind, key) for key in old.keys() - table.keys()),
+                    ((place.kind, place.key + key) for key in old.keys() - new.keys()),
                 )
                 database.executemany(
                     "INSERT OR REPLACE INTO memory VALUES (?, ?, ?)",
                     (
-                        (kind, key, _json(value))
-                        for key, value in table.items()
+                        (place.kind, place.key + key, _json(value))
+                        for key, value in new.items()
                         if old.get(key) is not value and old.get(key) != value
                     ),
                 )
@@ -151,20 +138,16 @@ class Journal:
                     for e in events
                 ),
             )
-            if spend:
-                now = memory.timeline.advanced(self._clock).steady
-                database.execute("INSERT INTO spent VALUES (?, ?, ?)", (now, *spend))
+            database.executemany("INSERT INTO spent VALUES (?, ?, ?)", spent)
             newest = _newest_event(database)
         self._newest_event = newest
-        self._stored |= {kind: dict(table) for kind, table in changed.items()}
-        if spend:
-            memory.spent[spend] += 1
+        self._stored |= now
 
-    def prune(self, memory: Memory) -> None:
+    def prune(self, state: State) -> None:
         """Drops the oldest events. SQLite reuses their pages, so the file stops growing."""
         with self._transaction("IMMEDIATE") as database:
             database.execute(
-                "DELETE FROM spent WHERE at <= ?", [memory.timeline.steady - BUDGET_PERIOD]
+                "DELETE FROM spent WHERE at <= ?", [state.timeline.steady - BUDGET_PERIOD]
             )
             oldest, newest, size = database.execute(
                 "SELECT (SELECT min(id) FROM events), (SELECT max(id) FROM events),"
@@ -251,11 +234,6 @@ class Journal:
         if version == 0 and self._writable:
             database.executescript(_SCHEMA)
         return database
-
-
-def _tables(memory: Memory) -> dict[str, dict[str, Any]]:
-    singles = {kind: {"": getattr(memory, kind)} for kind in _SINGLES}
-    return singles | {kind: getattr(memory, kind) for kind in _TABLES}
 
 
 def _newest_event(database: sqlite3.Connection) -> tuple[int, float] | None:

@@ -2,23 +2,22 @@
 
 import shlex
 
-from torquewatch.plan.planner import Decision
-from torquewatch.remedy.actions import owners_release
-from torquewatch.remedy.cases import case_of
+from torquewatch.diagnosis.arrays import owners_release
+from torquewatch.diagnosis.findings import Finding
+from torquewatch.diagnosis.view import ClusterView
 
 
-def owner_advice(decision: Decision) -> str:
-    finding, job = decision.finding, decision.finding.job
+def owner_advice(view: ClusterView, finding: Finding) -> str:
+    job = finding.job
     if job is None or finding.outdated:
         return ""
-    advice = finding.say(finding.rule.file.owner_advice)
-    case = case_of(finding.view.memory, job)
-    if case is None or case.hold is None:
-        return advice
-    if case.phase == "handed-over":
-        outlook = f"Then release the job: {shlex.join(owners_release(finding.view, job))}"
-    elif case.phase == "left":
+    repair = view.repair_of(job)
+    if repair is None or repair.hold is None:
+        return finding.owner_advice
+    if repair.phase == "handed-over":
+        outlook = f"Then release the job: {shlex.join(owners_release(view, job))}"
+    elif repair.phase == "left":
         outlook = "Only an administrator can lift its hold."
     else:
         outlook = "torquewatch will lift its hold by itself."
-    return f"{advice} {outlook}".strip()
+    return f"{finding.owner_advice} {outlook}".strip()

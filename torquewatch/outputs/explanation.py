@@ -4,16 +4,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from torquewatch.cluster.ids import is_parent, short_id
+from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
+from torquewatch.diagnosis.arrays import owners_release
 from torquewatch.diagnosis.facts import holds, requests
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.store import Event
+from torquewatch.journal.state import Event
 from torquewatch.outputs.advice import owner_advice
 from torquewatch.outputs.report import decision_as_json
 from torquewatch.plan.assess import Assessment
-from torquewatch.remedy.actions import owners_release
-from torquewatch.remedy.cases import case_of
 from torquewatch.system.text import clip, listed, local_time, printable, span
 
 _STATES = {
@@ -28,9 +27,11 @@ Reason = tuple[str, str]  # what it waits for, and what its owner can do
 
 def explain(assessment: Assessment, job: Job, history: Sequence[Event]) -> dict[str, Any]:
     view = assessment.view
-    decisions = [d for d in assessment.decisions if d.finding.subject == job.id]
+    # A finding that holds for a whole array is made once, for its parent.
+    subjects = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
+    decisions = [d for d in assessment.decisions if d.finding.subject in subjects]
     reasons = list(_reasons(view, job, stuck=bool(decisions)))
-    advice = [owner_advice(decision) for decision in decisions]
+    advice = [owner_advice(view, decision.finding) for decision in decisions]
     told = [event for event in history if event.kind in _WORTH_TELLING and event.subject == job.id]
     told = [event for event in told if event.at >= (job.ctime or 0)]
     can_do = [text for text in advice if text] or [text for _, text in reasons if text]
@@ -107,8 +108,8 @@ def _reasons(view: ClusterView, job: Job, stuck: bool) -> Iterator[Reason]:
 
 
 def _held_in_torque(view: ClusterView, job: Job) -> Iterator[Reason]:
-    case = case_of(view.memory, job)
-    own = case.hold.kind if case and case.hold else ""
+    repair = view.repair_of(job)
+    own = repair.hold.kind if repair and repair.hold else ""
     if own:
         yield "a hold that torquewatch set", ""
     if "u" in job.holds and own != "u":
@@ -123,7 +124,7 @@ def _held_in_torque(view: ClusterView, job: Job) -> Iterator[Reason]:
         other = view.snapshot.find(dependency.target)
         state = f", which is {_STATES.get(other.state, other.state)}" if other else ""
         yield f"a dependency ({dependency.kind}) on job {dependency.target}{state}", ""
-    if job.state == "H" and not set(job.holds) & set("uos"):
+    if job.state == "H" and not own and not set(job.holds) & set("uos"):
         yield "its array's slot limit", "Wait, or raise the limit with qalter -t."
     if job.state == "W" and job.execution_time:
         when = local_time(min(job.execution_time, 2**35))

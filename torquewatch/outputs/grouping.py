@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torquewatch.cluster.ids import id_order
-from torquewatch.diagnosis.matching import CLUSTER
-from torquewatch.plan.planner import Decision
+from torquewatch.diagnosis.findings import CLUSTER
+from torquewatch.plan.decision import Decision
 
 _EXPLAINED_BY_A_STALL = "unknown-to-scheduler"
 

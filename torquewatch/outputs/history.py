@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from torquewatch.journal.store import Event
+from torquewatch.journal.state import Event
 from torquewatch.system.text import local_time, printable
 
 _STATE_FIELDS = ("state", "substate", "holds", "exec_host", "start_count", "neednodes", "comment")

@@ -10,7 +10,7 @@ import click
 from torquewatch.outputs.grouping import Group, core_hours, group
 from torquewatch.outputs.summary import one_line
 from torquewatch.plan.assess import Assessment
-from torquewatch.plan.planner import Decision
+from torquewatch.plan.decision import Decision
 from torquewatch.system.text import counted, iso_time, listed, local_time, printable
 
 SHOWN_IN_A_GROUP = 10
@@ -45,7 +45,7 @@ def decision_as_json(decision: Decision) -> dict[str, Any]:
         "reason": decision.reason,
         "commands": decision.commands,
         "not_allowed": decision.not_allowed,
-        "advice": finding.say(finding.rule.file.advice),
+        "advice": finding.advice,
         "user": job.owner if job else None,
         "queue": job.queue if job else None,
         "stuck_seconds": None if decision.stuck_for is None else round(decision.stuck_for),
@@ -97,5 +97,5 @@ def _group_lines(grouped: Group, everything: bool) -> Iterator[str]:
         whose = listed([f"{owner} {count:,}" for owner, count in owners])
         yield printable(f"  ... and {len(rest):,} more{whose and f' ({whose})'}; --all shows them")
     for name in names:
-        if advice := rules[name].say(rules[name].rule.file.advice):
+        if advice := rules[name].advice:
             yield f"  advice: {printable(advice)}"

@@ -2,38 +2,38 @@
 
 from typing import Any
 
-from torquewatch.journal.state import Memory
+from torquewatch.journal.state import State
 from torquewatch.plan.budget import Allowance
 from torquewatch.plan.controls import describe, in_force, pause_in_force
 from torquewatch.settings.config import WORDS, Config
 from torquewatch.system.text import counted, iso_time, printable, span
 
 
-def as_json(settings: Config, memory: Memory) -> dict[str, Any]:
-    now, last, polling = memory.timeline.steady, memory.last_poll, memory.is_watched
-    allowance = Allowance(settings, memory.spent)
+def as_json(settings: Config, state: State) -> dict[str, Any]:
+    now, last, polling = state.timeline.steady, state.last_poll, state.is_watched
+    allowance = Allowance(settings, state.spent)
     return {
         "polling": polling,
-        "last_poll": iso_time(last.at - memory.timeline.offset) if last.at else None,
+        "last_poll": iso_time(state.wall(last.at)) if last.at else None,
         "summary": last.summary,
         "unknown": last.unknown,
-        "allow": _allowed(settings, memory),
+        "allow": _allowed(settings, state),
         "budgets_left": {word: allowance.left(word) for word in WORDS},
-        "paused": pause_in_force(memory, now) is not None,
-        "controls": _controls(memory),
-        "stopped_rules": _stopped_rules(memory),
-        "holding": _held_jobs(memory),
+        "paused": pause_in_force(state, now) is not None,
+        "controls": _controls(state),
+        "stopped_rules": _stopped_rules(state),
+        "holding": _held_jobs(state),
         "for_a_person": last.for_a_person,
     }
 
 
-def as_text(settings: Config, memory: Memory) -> list[str]:
-    now, last, polling = memory.timeline.steady, memory.last_poll, memory.is_watched
-    allowance = Allowance(settings, memory.spent)
-    allowed, holding = _allowed(settings, memory), _held_jobs(memory)
+def as_text(settings: Config, state: State) -> list[str]:
+    now, last, polling = state.timeline.steady, state.last_poll, state.is_watched
+    allowance = Allowance(settings, state.spent)
+    allowed, holding = _allowed(settings, state), _held_jobs(state)
     overdue = "" if polling else "; no daemon is polling, or it cannot write its journal"
     unloaded = (
-        ["the config file now says otherwise: reload the daemon"]
+        ["allow has changed in the config file; reload the daemon to apply it"]
         if set(allowed) != set(settings.allow)
         else []
     )
@@ -48,8 +48,8 @@ def as_text(settings: Config, memory: Memory) -> list[str]:
             ", ".join(f"{w} {allowance.left(w)}/{settings.budget(w)}" for w in WORDS)
             + " left this hour"
         ],
-        "controls": _controls(memory) or ["not paused, nothing ignored"],
-        "stopped": [f"{name}: torquewatch resume --rule {name}" for name in _stopped_rules(memory)],
+        "controls": _controls(state) or ["not paused, nothing ignored"],
+        "stopped": [f"{name}: torquewatch resume --rule {name}" for name in _stopped_rules(state)],
         "holding": [f"{counted(len(holding), 'job')}, to be released later"] if holding else [],
         "for a person": last.for_a_person or ["nothing" if sees_all else "nothing that is known"],
     }
@@ -60,19 +60,19 @@ def as_text(settings: Config, memory: Memory) -> list[str]:
     ]
 
 
-def _allowed(settings: Config, memory: Memory) -> list[str]:
+def _allowed(settings: Config, state: State) -> list[str]:
     """Returns what the running daemon may do. The config file may have changed since it started."""
-    return list(memory.last_poll.allow if memory.is_watched else settings.allow)
+    return list(state.last_poll.allow if state.is_watched else settings.allow)
 
 
-def _controls(memory: Memory) -> list[str]:
-    now = memory.timeline.steady
-    return [describe(control, now) for control in in_force(memory, now)]
+def _controls(state: State) -> list[str]:
+    now = state.timeline.steady
+    return [describe(control, now) for control in in_force(state, now)]
 
 
-def _stopped_rules(memory: Memory) -> list[str]:
-    return sorted(name for name, state in memory.rules.items() if state.stopped)
+def _stopped_rules(state: State) -> list[str]:
+    return sorted(name for name, state in state.rules.items() if state.stopped)
 
 
-def _held_jobs(memory: Memory) -> list[str]:
-    return sorted(case.job for case in memory.cases.values() if case.phase == "held")
+def _held_jobs(state: State) -> list[str]:
+    return sorted(subject for subject, repair in state.repairs.items() if repair.phase == "held")

@@ -1,37 +1,56 @@
-"""Snapshot to decisions: the one path that report, run, repair, explain and demo share."""
+"""From a snapshot to decisions, with no I/O.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+The daemon's poll, `report`, `explain`, `repair` and the last look before acting all call `assess`,
+so they cannot disagree.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.diagnosis.matching import diagnose, lacking
+from torquewatch.diagnosis import open_findings
+from torquewatch.diagnosis.matching import diagnose
 from torquewatch.diagnosis.observe import observe
-from torquewatch.diagnosis.open_findings import update_sightings
+from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Memory, OpenFinding
-from torquewatch.journal.store import Event
-from torquewatch.plan.planner import Decision, Planner
-from torquewatch.remedy import cases
-from torquewatch.remedy.spread import Spread
-from torquewatch.site import Site
+from torquewatch.journal.state import Event, State
+from torquewatch.plan import extent, repairs
+from torquewatch.plan.decision import Decision
+from torquewatch.plan.extent import Extent
+from torquewatch.plan.planner import Planner
+from torquewatch.plan.review import review, with_open_repairs
+from torquewatch.settings.config import Config
 
-Confirm = Callable[[Snapshot, Collection[str]], Snapshot]
+
+@dataclass(frozen=True)
+class Focus:
+    """One finding to decide on again, with the extent that the whole read had."""
+
+    rule: str
+    subject: str
+    extent: Extent
+    vouched: bool = False
 
 
 @dataclass(frozen=True)
 class Assessment:
-    view: ClusterView
+    snapshot: Snapshot
+    state: State  # after this read. Whether it is saved is the caller's business
     decisions: Sequence[Decision]
-    blocked: Mapping[str, Sequence[str]]  # rule: the sources that it lacked
-    spread: Spread
     events: Sequence[Event]
+    extent: Extent
+    blocked: Mapping[str, str]  # by rule: the source that it lacked
+    missed: frozenset[str]  # every source that a fact or an action lacked
+    errors: Mapping[str, str]  # by rule: a fault of torquewatch's own
     journal_fault: str = ""
 
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.view.snapshot
+    @cached_property
+    def view(self) -> ClusterView:
+        """For outputs, which say themselves what was not read."""
+        return ClusterView(self.snapshot, self.state, guarded=False)
 
     @property
     def unknown(self) -> list[str]:
@@ -42,21 +61,17 @@ class Assessment:
         lines = [f"journal: {self.journal_fault}"] if self.journal_fault else []
         if incomplete := self.snapshot.schedule.incomplete:
             lines.append(f"scheduler: {incomplete}")
-        lines += [
-            f"{rule}: {error}. This is a fault in torquewatch; please report it"
-            for rule, error in self.view.errors.items()
-        ]
+        for rule, error in self.errors.items():
+            lines.append(f"{rule}: {error}. This is a fault in torquewatch; please report it")
         for source, why in reasons.items():
-            rules = sorted(rule for rule, lacked in self.blocked.items() if source in lacked)
-            lines.append(
-                f"{source}: {why}" + (f"; not checked: {', '.join(rules)}" if rules else "")
-            )
+            rules = ", ".join(sorted(r for r, lacked in self.blocked.items() if lacked == source))
+            lines.append(f"{source}: {why}" + (f"; not checked: {rules}" if rules else ""))
         return lines
 
     @property
     def missed_jobs(self) -> bool:
         """Some jobs could not be judged, although every source answered."""
-        return bool(self.snapshot.schedule.incomplete or self.view.errors)
+        return bool(self.snapshot.schedule.incomplete or self.errors)
 
     @property
     def exit_status(self) -> int:
@@ -64,44 +79,79 @@ class Assessment:
 
 
 def assess(
-    site: Site, snapshot: Snapshot, memory: Memory, confirm: Confirm | None = None
+    rules: Mapping[str, Rule],
+    config: Config,
+    snapshot: Snapshot,
+    state: State,
+    focus: Focus | None = None,
 ) -> Assessment:
-    """Brings `memory` up to date. Whether it is then saved is the caller's business."""
-    view = ClusterView(snapshot, memory)
-    observe(view)
-    findings = diagnose(site.rules, view)
-    suspects = [finding.subject for finding in findings if finding.key not in memory.sightings]
-    if confirm and suspects and (confirmed := confirm(snapshot, suspects)) is not snapshot:
-        return assess(site, confirmed, memory)
-    events = cases.review(view)
-    findings = cases.with_open_cases(view, site.rules, findings)
-    lacked = ((rule, lacking(rule, view)) for rule in site.rules.values() if rule.file.enabled)
-    blocked = {rule.name: sources for rule, sources in lacked if sources}
-    partly = [r.name for r in site.rules.values() if "scheduler" in r.needs]
-    unsure = {*blocked, *view.errors, *(partly if snapshot.schedule.incomplete else ())}
-    events += update_sightings(view, findings, unsure)
-    spread = Spread(view, findings)
-    decisions = Planner(view, site.config, spread).plan(findings)
+    """Observes, reviews the repairs under way, diagnoses and plans. It changes no argument."""
+    only = focus.subject if focus else None
+    view = ClusterView(snapshot, state)
+    view = view.with_state(_observed(view, only))
+    state, events = repairs.apply(view.state, review(view, only), view.now)
+    view = view.with_state(state)
+
+    diagnosis = diagnose(_needed_for(focus, rules) if focus else rules.values(), view, only)
+    unsure = {*diagnosis.blocked, *view.errors}
+    findings = with_open_repairs(view, rules, diagnosis.findings, unsure, only)
+    if focus:
+        findings = [finding for finding in findings if finding.rule.name == focus.rule]
+    else:
+        # While jobs may be hidden, a finding that is not seen again may still be there.
+        partly_read = snapshot.schedule.incomplete or snapshot.failed & {"rights", "listing"}
+        tracked, found = open_findings.track(view, findings, rules if partly_read else unsure)
+        blind_until = open_findings.blind_until(view, diagnosis.blocked)
+        view = view.with_state(replace(state, findings=tracked, blind_until=blind_until))
+        events += found
+
+    whole = focus.extent if focus else extent.measure(view, findings)
+    decisions = Planner(view, config, whole).plan(findings, vouched=bool(focus and focus.vouched))
+    state, decided = (view.state, []) if focus else _noting(view, decisions)
+    return Assessment(
+        snapshot=snapshot,
+        state=state,
+        decisions=decisions,
+        events=events + decided,
+        extent=whole,
+        blocked=diagnosis.blocked,
+        missed=frozenset(view.missed),
+        errors=view.errors,
+    )
+
+
+def _observed(view: ClusterView, only: str | None) -> State:
+    """Adds this read's observations. confirm_off's answers last while a node is silent."""
+    state, observations = view.state, observe(view, only)
+    silent = observations.silent_since
+    return replace(
+        state,
+        observations=observations,
+        confirmed_off_at={n: at for n, at in state.confirmed_off_at.items() if n in silent},
+        not_confirmed_at={n: at for n, at in state.not_confirmed_at.items() if n in silent},
+    )
+
+
+def _needed_for(focus: Focus, rules: Mapping[str, Rule]) -> list[Rule]:
+    rule = rules.get(focus.rule)
+    return [*(rules[name] for name in rule.file.yields_to), rule] if rule else []
+
+
+def _noting(view: ClusterView, decisions: Sequence[Decision]) -> tuple[State, list[Event]]:
+    """Notes each verdict and how long it has waited. A new verdict is an event."""
+    findings, events = dict(view.state.findings), []
     for decision in decisions:
-        finding = decision.finding
-        seen = memory.sightings[finding.key] = _noting_the_wait(view, decision)
-        if (seen.verdict, seen.cause_remains) != (decision.verdict, decision.cause_remains):
-            memory.sightings[finding.key] = replace(
-                seen, verdict=decision.verdict, cause_remains=decision.cause_remains
+        finding, verdict, remains = decision.finding, decision.verdict, decision.cause_remains
+        seen = findings[finding.key]
+        goes_on = seen.waiting_since and seen.cause_remains == remains
+        waiting = 0 if decision.takes is None else seen.waiting_since if goes_on else view.steady
+        findings[finding.key] = replace(
+            seen, verdict=verdict, cause_remains=remains, waiting_since=waiting
+        )
+        if (seen.verdict, seen.cause_remains) != (verdict, remains) and not decision.will_act:
+            kind = "would-repair" if verdict == "repair" else verdict
+            detail = {"decision": verdict, "commands": decision.commands}
+            events.append(
+                Event(view.now, kind, finding.rule.name, finding.subject, decision.reason, detail)
             )
-            if not decision.will_act:
-                detail = {"decision": decision.verdict, "commands": decision.commands}
-                kind = "would-repair" if decision.verdict == "repair" else decision.verdict
-                events.append(
-                    Event(
-                        view.now, kind, finding.rule.name, finding.subject, decision.reason, detail
-                    )
-                )
-    return Assessment(view, decisions, blocked, spread, events)
-
-
-def _noting_the_wait(view: ClusterView, decision: Decision) -> OpenFinding:
-    seen = view.memory.sightings[decision.finding.key]
-    goes_on = seen.waiting_since and seen.cause_remains == decision.cause_remains
-    since = 0 if decision.takes is None else seen.waiting_since if goes_on else view.steady
-    return seen if since == seen.waiting_since else replace(seen, waiting_since=since)
+    return replace(view.state, findings=findings), events

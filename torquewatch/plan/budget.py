@@ -1,9 +1,8 @@
 """The hourly budget of each `allow` word."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from torquewatch.journal.state import Case
-from torquewatch.remedy.steps import STEPS
 from torquewatch.settings.config import Config, Word
 
 
@@ -34,12 +33,11 @@ class Allowance:
             return f"the rest of the hourly budget for {word} is kept for other users"
         return ""
 
-    def take(self, case: Case) -> str:
+    def take(self, words: Sequence[Word], owner: str) -> str:
         """Spends on all of an action's steps, or on none and says what is short."""
-        words = [STEPS[step].word for step in case.todo if not STEPS[step].optional]
         for word in words:
-            if shortage := self.shortage(word, case.owner):
+            if shortage := self.shortage(word, owner):
                 return shortage
         self._total.update(words)
-        self._by_owner.update((word, case.owner) for word in words)
+        self._by_owner.update((word, owner) for word in words)
         return ""

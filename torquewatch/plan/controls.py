@@ -1,17 +1,17 @@
 """What people have told torquewatch to leave alone."""
 
 from torquewatch.cluster.ids import is_member, names_job, parent_of
-from torquewatch.diagnosis.matching import Finding
-from torquewatch.journal.state import Control, Memory
+from torquewatch.diagnosis.findings import Finding
+from torquewatch.journal.state import Control, State
 from torquewatch.system.text import span
 
 
-def in_force(memory: Memory, now: float) -> list[Control]:
-    return [control for control in memory.controls.values() if control.until > now]
+def in_force(state: State, now: float) -> list[Control]:
+    return [control for control in state.controls.values() if control.until > now]
 
 
-def pause_in_force(memory: Memory, now: float) -> Control | None:
-    return next((control for control in in_force(memory, now) if control.kind == "pause"), None)
+def pause_in_force(state: State, now: float) -> Control | None:
+    return next((control for control in in_force(state, now) if control.kind == "pause"), None)
 
 
 def describe(control: Control, now: float) -> str:

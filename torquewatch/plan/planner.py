@@ -1,93 +1,74 @@
-"""From findings to decisions. Pure: it reads a view and changes nothing."""
+"""From findings to decisions."""
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
 
-from torquewatch.cluster.job import Job
 from torquewatch.cluster.server import Rights
-from torquewatch.diagnosis.arrays import lift_command
-from torquewatch.diagnosis.matching import Finding
+from torquewatch.cluster.snapshot import UnreadError
+from torquewatch.diagnosis.findings import Finding
 from torquewatch.diagnosis.open_findings import lasted, stuck_since
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Case
-from torquewatch.journal.store import BUDGET_PERIOD
+from torquewatch.journal.state import BUDGET_PERIOD, Repair
 from torquewatch.plan import controls
+from torquewatch.plan.action import Action, Candidate, Objection, escalating, tell, wait
+from torquewatch.plan.actions import ACTIONS, correct_comment, lift, step_named
 from torquewatch.plan.budget import Allowance
-from torquewatch.remedy import actions, comments, guards
-from torquewatch.remedy.actions import ACTIONS, CORRECT, LIFT
-from torquewatch.remedy.cases import case_of
-from torquewatch.remedy.situation import Objection, Situation, tell, wait
-from torquewatch.remedy.spread import Spread
-from torquewatch.settings.config import Config, Word
+from torquewatch.plan.decision import Decision
+from torquewatch.plan.extent import Extent
+from torquewatch.settings.config import Config
 from torquewatch.system.text import span
 
-Verdict = Literal["repair", "wait", "tell"]
-VERDICTS: tuple[Verdict, ...] = ("repair", "wait", "tell")
-
+_NO_REPAIR = "torquewatch has no repair for this, so a person must decide"
 _SKIPS_TO_TELL = 3
 _TRY_AGAIN_AFTER = 3600
 _OVERDUE_BY = 3600
 
 
-@dataclass(frozen=True)
-class Decision:
-    finding: Finding
-    verdict: Verdict
-    reason: str
-    stuck_for: float | None = None
-    case: Case | None = None  # as the repair would begin it
-    commands: Sequence[Sequence[str]] = ()
-    not_allowed: Sequence[Word] = ()
-    question: str = ""
-    cause_remains: bool = False
-    takes: float | None = None  # a wait's time beyond the rule's; None if it has a set end
-    with_owner: bool = False  # handed over, so no longer the administrator's to decide
-
-    @property
-    def will_act(self) -> bool:
-        return self.verdict == "repair" and not self.not_allowed
-
-    @property
-    def needs_a_person(self) -> bool:
-        return not self.with_owner and self.verdict != "wait" and not self.will_act
-
-
 class Planner:
-    def __init__(self, view: ClusterView, config: Config, spread: Spread) -> None:
+    def __init__(self, view: ClusterView, config: Config, extent: Extent) -> None:
         self._view = view
         self._config = config
-        self._spread = spread
-        self._allowance = Allowance(config, view.memory.spent)
-        self._controls = controls.in_force(view.memory, view.steady)
+        self._extent = extent
+        self._allowance = Allowance(config, view.state.spent)
+        self._controls = controls.in_force(view.state, view.steady)
+        self._pause = controls.pause_in_force(view.state, view.steady)
 
-    def plan(self, findings: Iterable[Finding]) -> list[Decision]:
-        """In the order to act in: users take turns, so that one user's flood starves nobody."""
-        decisions = [self._alone(finding) for finding in findings]
-        decisions.sort(key=lambda d: (d.case.rounds if d.case else 0, -(d.stuck_for or 0)))
+    def plan(self, findings: Iterable[Finding], vouched: bool = False) -> list[Decision]:
+        """Decides on each finding, in the order to act in.
+
+        Users take turns, so that one user's flood starves nobody.
+        """
+        decisions = [self._alone(finding, vouched) for finding in findings]
+        decisions.sort(key=lambda d: (d.repair.rounds if d.repair else 0, -(d.stuck_for or 0)))
         turns: Counter[str] = Counter()
 
         def turn(decision: Decision) -> int:
-            if not decision.will_act or decision.case is None:
+            if not decision.will_act or decision.repair is None:
                 return len(decisions)
-            turns[decision.case.owner] += 1
-            return turns[decision.case.owner]
+            turns[decision.repair.owner] += 1
+            return turns[decision.repair.owner]
 
         return [self._overdue(self._budgeted(d)) for d in sorted(decisions, key=turn)]
 
-    def decide(self, finding: Finding, vouched: bool = False) -> Decision:
-        return self._budgeted(self._unbudgeted(finding, vouched))
-
-    def _alone(self, finding: Finding) -> Decision:
+    def _alone(self, finding: Finding, vouched: bool) -> Decision:
         with self._view.alone(finding.rule.name, finding.subject):
-            return self._unbudgeted(finding, vouched=False)
+            return self._decide(finding, vouched)
         return Decision(finding, "tell", "torquewatch failed to work out what to do about it")
 
+    def _budgeted(self, decision: Decision) -> Decision:
+        if not decision.will_act or decision.repair is None:
+            return decision
+        if shortage := self._allowance.take(decision.spends, decision.repair.owner):
+            return replace(decision, verdict="wait", reason=shortage, takes=BUDGET_PERIOD)
+        return decision
+
     def _overdue(self, decision: Decision) -> Decision:
-        """A wait far past its time goes to a person. The repair still follows if it ends."""
-        seen = self._view.memory.sightings.get(decision.finding.key)
+        """Sends a wait far past its time to a person. The repair still follows if the wait ends."""
+        seen = self._view.state.findings.get(decision.finding.key)
         if decision.takes is None or not seen or not seen.waiting_since:
             return decision
         waited = self._view.steady - seen.waiting_since
@@ -97,205 +78,251 @@ class Planner:
         reason = f"it has waited {span(waited)}: {decision.reason}"
         return replace(decision, verdict="tell", reason=reason)
 
-    def _budgeted(self, decision: Decision) -> Decision:
-        case = decision.case
-        if not decision.will_act or case is None or case.action == LIFT:
-            return decision
-        shortage = self._allowance.take(case)
-        if not shortage:
-            return decision
-        return replace(decision, verdict="wait", reason=shortage, takes=BUDGET_PERIOD)
-
-    def _unbudgeted(self, finding: Finding, vouched: bool) -> Decision:
-        view, job = self._view, finding.job
-        case = case_of(view.memory, job) if job else None
-        under_repair = (
-            case and case.rule == finding.rule.name and (case.hold or case.phase == "acting")
+    def _decide(self, finding: Finding, vouched: bool) -> Decision:
+        view, record, rule = self._view, finding.record, finding.rule
+        repair = view.repair_of(record) if record else None
+        under_way = (
+            repair and repair.rule == rule.name and (repair.hold or repair.phase == "acting")
         )
-        since = case.stuck_since if case and under_repair else stuck_since(finding)
-        base = Decision(finding, "tell", "", None if since is None else max(0, view.steady - since))
+        since = repair.stuck_since if repair and under_way else stuck_since(view, finding)
+        stuck_for = None if since is None else max(0, view.steady - since)
+        base = Decision(finding, "tell", _NO_REPAIR, stuck_for)
         for control in self._controls:
             if controls.ignores(control, finding):
                 return replace(base, verdict="wait", reason=controls.describe(control, view.steady))
-        if job is None or not (finding.rule.file.repair or under_repair or finding.outdated):
-            return self._when_due(replace(base, reason="a person must decide"), since)
-        case = case or Case(job.id, job.ctime, finding.rule.name, job.owner)
-        situation = Situation(finding, job, case, self._config, vouched)
-        if under_repair:
-            decision = self._under_repair(base, situation)
-        elif finding.outdated:
-            by_hand = shlex.join(["qalter", "-W", "comment=", job.id])
+        if record is None or not (rule.file.repair or under_way or finding.outdated):
+            return self._when_due(base, since)
+        candidate: Candidate[Any] = Candidate(
+            finding,
+            record,
+            repair or _new_repair(finding),
+            view,
+            self._config,
+            self._extent,
+            vouched,
+        )
+        if finding.outdated:
+            by_hand = shlex.join(["qalter", "-W", "comment=", finding.subject])
             decision = replace(base, reason=f"to remove that comment: {by_hand}")
+        elif under_way:
+            decision = self._go_on(base, candidate)
         else:
-            decision = self._fresh(base, situation, since)
-        pause = next((control for control in self._controls if control.kind == "pause"), None)
-        if decision.verdict == "tell" and not pause and self._can_correct_comment(situation):
-            reason = f"its comment is corrected first; {decision.reason}"
-            return self._propose(
-                base, CORRECT, situation, "due now" if finding.outdated else reason
-            )
-        if pause and decision.verdict == "repair":
-            return replace(decision, verdict="wait", reason=controls.describe(pause, view.steady))
-        return decision
+            decision = self._start(base, candidate, since)
+        if self._pause and decision.verdict == "repair":
+            reason = controls.describe(self._pause, view.steady)
+            return replace(decision, verdict="wait", reason=reason)
+        return self._correcting_the_comment(decision, candidate) or decision
 
-    def _can_correct_comment(self, situation: Situation) -> bool:
-        """Where it cannot, the finding goes straight to a person."""
-        case, job, finding = situation.case, situation.job, situation.finding
-        return (
-            (finding.outdated or case.rule == finding.rule.name)
-            and comments.correction(case, job, not finding.outdated) is not None
-            and self._view.memory.observing
-            and self._view.snapshot.rights >= Rights.OPERATOR
-            and "comment" in self._config.allow
-            and not self._allowance.shortage("comment", case.owner)
-            and comments.may_try(case, self._view.steady)
-            and not self._is_exempt(job)
-            and not self._called_off(situation)
+    def _correcting_the_comment(self, told: Decision, candidate: Candidate[Any]) -> Decision | None:
+        """Where that cannot be done right now, the finding goes straight to a person."""
+        action = correct_comment.ACTION
+        if told.verdict != "tell" or self._pause or not told.finding.job:
+            return None
+        if action.objection(candidate) or self._not_ours(candidate) or self._called_off(candidate):
+            return None
+        first = f"its comment is corrected first; {told.reason}"
+        reason = "due now" if told.finding.outdated else first
+        decision = self._propose(told, candidate, action.begin(candidate), reason)
+        short = any(self._allowance.shortage(w, candidate.repair.owner) for w in decision.spends)
+        return decision if decision.will_act and not short else None
+
+    def _go_on(self, base: Decision, candidate: Candidate[Any]) -> Decision:
+        """For a subject whose action is unfinished, or that is under our hold."""
+        repair = candidate.repair
+        if repair.phase == "acting" and repair.intent:
+            reason = f"the outcome of {shlex.join(repair.intent.argv[:3])} is not known yet"
+            return _objecting(base, wait(reason))
+        if repair.phase == "acting" and not _is_ready_to_finish(repair):
+            return _objecting(base, wait(f"the outcome of its {repair.action} is not known yet"))
+        if repair.phase == "acting":
+            reason = f"its {repair.action} was interrupted, and is due to be finished"
+            decision = replace(self._propose(base, candidate, repair, reason), spends=())
+            return _objecting(base, off) if (off := self._called_off(candidate)) else decision
+        if objection := lift.ACTION.objection(candidate):
+            return replace(_objecting(base, objection), with_owner=repair.phase == "handed-over")
+        if off := self._called_off(candidate):
+            by_hand = lift.ACTION.by_hand(candidate)
+            return replace(base, reason=f"{off.reason}; to lift its hold: {by_hand}")
+        reason = "torquewatch's own hold is due to be lifted"
+        return self._propose(base, candidate, lift.ACTION.begin(candidate), reason)
+
+    def _start(self, base: Decision, candidate: Candidate[Any], since: float | None) -> Decision:
+        action, objection = self._choose(candidate)
+        objection = (
+            self._out_of_bounds(candidate, action) or objection or self._called_off(candidate)
         )
-
-    def _under_repair(self, base: Decision, situation: Situation) -> Decision:
-        case, job, now = situation.case, situation.job, self._view.steady
-        if case.hold is None or case.phase == "acting":
-            command = shlex.join(case.intent.argv[:3]) if case.intent else f"its {case.action}"
-            reason = f"the outcome of {command} is not known yet"
-            return replace(base, verdict="wait", reason=reason, takes=0)
-        by_hand = shlex.join(lift_command(self._view, job, case.hold.kind))
-        if case.phase == "handed-over":
-            command = shlex.join(actions.owners_release(self._view, job))
-            reason = f"handed over to {job.owner}, who can run {command}"
-            return replace(base, reason=reason, with_owner=True)
-        if case.phase == "left" and not situation.vouched:
-            question = f"Are you sure that nobody else wants the hold on {job.id}?"
-            return replace(
-                base,
-                reason=f"{case.note}; if nobody else wants that hold: {by_hand}",
-                question=question,
-            )
-        wanted = (job.state == "H" and situation.finding.rule.file.enabled) or case.failed_lifts
-        if case.phase == "held" and wanted and now < case.lift_at:
-            return replace(
-                base,
-                verdict="wait",
-                reason=f"held by torquewatch; released in {span(case.lift_at - now)}",
-            )
-        if called_off := self._called_off(situation):
-            return replace(base, reason=f"{called_off.reason}; to lift its hold: {by_hand}")
-        return self._propose(base, LIFT, situation, "torquewatch's own hold is due to be lifted")
-
-    def _fresh(self, base: Decision, situation: Situation, since: float | None) -> Decision:
-        name, objection = self._choose(situation)
-        objection = self._general_objection(situation, name) or objection
-        objection = objection or self._called_off(situation)
-        if objection is None:
-            notes = ["due now"]
-            if self._spread.is_site_wide(situation.finding.rule, situation.case):
-                notes.append(
-                    "several users' jobs fail this way, so the fault is taken to be the site's"
-                )
-            if name in ("release", "requeue"):
-                notes.append(guards.unchecked_tie(situation))
-            if ACTIONS[name].needs_proof and self._config.confirm_off and situation.job.nodes:
-                notes.append("" if situation.vouched else "only if confirm_off then confirms it")
-            decision = self._propose(base, name, situation, "; ".join(filter(None, notes)))
-            # A person who vouches has no clock to go by, or has chosen not to wait a defer out.
-            seen = self._view.memory.sightings.get(situation.finding.key)
-            at_once = situation.vouched and (since is None or (seen and seen.cause_remains))
+        if objection or action is None:
+            assert objection
+            caveat = ACTIONS[candidate.finding.rule.file.repair[0]].caveat(candidate)
+            reason = "; ".join(filter(None, (objection.reason, caveat)))
+            decision = _objecting(base, replace(objection, reason=reason))
+            at_once = objection.kind == "wait" or (objection.question and since is None)
             return decision if at_once else self._when_due(decision, since)
-        reason = objection.reason
-        if "untie" in situation.finding.rule.file.repair and (
-            unchecked := guards.unchecked_tie(situation)
-        ):
-            reason = f"{reason}; {unchecked}"
-        decision = replace(
-            base, reason=reason, question=objection.question, cause_remains=objection.cause_remains
+        to_prove = {
+            name: self._view.snapshot.nodes[name] for name in action.nodes_to_prove(candidate)
+        }
+        confirms = to_prove and self._config.confirm_off and not candidate.vouched
+        notes = (
+            "due now",
+            candidate.is_site_wide and "the fault is taken to be the site's, so no attempt is used",
+            action.caveat(candidate),
+            confirms and "only if confirm_off then confirms it",
         )
-        if objection.kind == "wait":
-            return replace(decision, verdict="wait", takes=objection.takes)
-        return decision if objection.question and since is None else self._when_due(decision, since)
+        reason = "; ".join(note for note in notes if isinstance(note, str) and note)
+        decision = replace(
+            self._propose(base, candidate, action.begin(candidate), reason), to_prove=to_prove
+        )
+        # A person who vouches has no clock to go by, or has chosen not to wait a defer out.
+        seen = self._view.state.findings.get(candidate.finding.key)
+        at_once = candidate.vouched and (since is None or bool(seen and seen.cause_remains))
+        return decision if at_once else self._when_due(decision, since)
 
-    def _choose(self, situation: Situation) -> tuple[str, Objection | None]:
-        """The first action of the ladder that has something to do."""
-        file, case = situation.finding.rule.file, situation.case
-        ladder: Sequence[str] = file.repair
-        free = self._spread.is_site_wide(situation.finding.rule, case)
-        last = case.attempts + 1 >= file.attempts and not free
-        if last and file.last_attempt != "same":
-            # A job that must not be deleted is still taken out of the scheduler's way.
-            refused = file.last_attempt == "delete" and guards.against_delete(situation)
-            ladder = ["hand-over" if refused else file.last_attempt]
-        reasons = []
-        for name in ladder:
-            if name in case.without_effect:
-                reasons.append(f"could not remove it: {name} was accepted and had no effect")
+    def _choose(self, candidate: Candidate[Any]) -> tuple[Action[Any] | None, Objection | None]:
+        """The first of the rule's actions that has something to do."""
+        file, repair = candidate.finding.rule.file, candidate.repair
+        actions = [ACTIONS[name] for name in file.repair]
+        last = repair.attempts + 1 >= file.attempts and not candidate.is_site_wide
+        if last and file.last_attempt != "same" and candidate.finding.job:
+            action = ACTIONS[file.last_attempt]
+            refused = action.instead and self._objection(action, candidate)
+            actions = [ACTIONS[action.instead] if refused else action]
+        reason = _NO_REPAIR
+        for action in actions:
+            if action.name in repair.without_effect:
+                reason = f"could not remove it: {action.name} was accepted and had no effect"
                 continue
-            missing = [s for s in ACTIONS[name].needs if s in self._view.snapshot.unknown]
-            if missing and (name != "delete" or "[]" in case.job):
-                return name, wait(f"{missing[0]} could not be read")
-            objection = ACTIONS[name].guard(situation)
+            objection = self._objection(action, candidate)
             if objection is None or objection.kind != "skip":
-                return name, objection
-            reasons.append(objection.reason)
-        return "", tell(next(filter(None, reversed(reasons)), "a person must decide"))
+                return action, objection
+            reason = objection.reason or reason
+        return None, tell(reason)
 
-    def _general_objection(self, situation: Situation, name: str) -> Objection | None:
-        view, job, case, rule = self._view, situation.job, situation.case, situation.finding.rule
-        if self._is_exempt(job):
+    def _objection(self, action: Action[Any], candidate: Candidate[Any]) -> Objection | None:
+        try:
+            return action.objection(candidate)
+        except UnreadError as unread:
+            self._view.missed.add(unread.source)
+            return wait(f"the {unread.source} could not be read")
+
+    def _not_ours(self, candidate: Candidate[Any]) -> Objection | None:
+        if self._is_exempt(candidate.finding):
             return tell("the config exempts its user or queue")
-        if view.snapshot.rights < Rights.OPERATOR:
+        if self._view.snapshot.rights < Rights.OPERATOR:
             return tell("what to do cannot be decided without an operator's rights")
-        if case.hold or case.phase == "acting":
-            return wait(f"it is under repair for {case.rule}")
-        if case.phase == "left":
-            return tell(f"{case.note}, so it is left alone")
-        if not name:
-            return None
-        if (state := view.memory.rules.get(rule.name)) and state.stopped:
-            return tell(f"the rule stopped after failures: torquewatch resume --rule {rule.name}")
-        if not ACTIONS[name].is_attempt or actions.escalating(case):
-            return None
-        if case.attempts >= rule.file.attempts:
-            return tell(
-                f"all {case.attempts} attempts are used up"
-                + (f"; {case.note}" if case.note else "")
-            )
-        if case.action in (name, "comment", CORRECT) and case.rounds:
-            left = case.acted_at + actions.back_off(situation, case.rounds) - view.steady
-            if left > 0:
-                tried = case.note or f"{name} was tried"
-                reason = f"{tried}; the next attempt is in {span(left)}"
-                return Objection("wait", reason, takes=actions.back_off(situation, case.rounds))
         return None
 
-    def _called_off(self, situation: Situation) -> Objection | None:
+    def _out_of_bounds(
+        self, candidate: Candidate[Any], action: Action[Any] | None
+    ) -> Objection | None:
+        """What stops every action alike, whatever its own preconditions say."""
+        repair, rule = candidate.repair, candidate.finding.rule
+        if objection := self._not_ours(candidate):
+            return objection
+        if repair.hold or repair.phase == "acting":
+            return wait(f"it is under repair for {repair.rule}")
+        if repair.phase == "left":
+            return tell(f"{repair.note}, so it is left alone")
+        if action is None:
+            return None
+        if (health := self._view.state.rules.get(rule.name)) and health.stopped:
+            return tell(f"the rule stopped after failures: torquewatch resume --rule {rule.name}")
+        if not action.is_attempt or escalating(repair):
+            return None
+        if repair.attempts >= rule.file.attempts:
+            last = f"; {repair.note}" if repair.note else ""
+            return tell(f"all {repair.attempts} attempts are used up{last}")
+        # After a lift, the hold has been the back-off. Another action need not wait either.
+        last_action = ACTIONS.get(repair.action)
+        only_commented = (
+            last_action and not last_action.is_attempt and last_action is not lift.ACTION
+        )
+        if repair.rounds and (last_action is action or only_commented):
+            delay = candidate.back_off(repair.rounds)
+            if (left := repair.acted_at + delay - self._view.steady) > 0:
+                tried = repair.note or f"{action.name} was tried"
+                return Objection(
+                    "wait", f"{tried}; the next attempt is in {span(left)}", takes=delay
+                )
+        return None
+
+    def _called_off(self, candidate: Candidate[Any]) -> Objection | None:
         """A poll reads less than the last look does, and may never see what that objects to."""
-        seen = self._view.memory.sightings.get(situation.finding.key)
-        if not seen or seen.skips < _SKIPS_TO_TELL or situation.vouched:
+        seen = self._view.state.findings.get(candidate.finding.key)
+        if not seen or seen.skips < _SKIPS_TO_TELL or candidate.vouched:
             return None
         if self._view.steady - seen.skipped_at > _TRY_AGAIN_AFTER:
             return None
         return tell(f"its repair was called off {seen.skips} times in a row: {seen.skipped_for}")
 
-    def _is_exempt(self, job: Job) -> bool:
-        exempt = self._config.exempt
-        pairs = ((job.owner, exempt.users), (job.queue, exempt.queues))
+    def _is_exempt(self, finding: Finding) -> bool:
+        job, exempt = finding.job, self._config.exempt
+        pairs = ((job.owner, exempt.users), (job.queue, exempt.queues)) if job else ()
         return any(
             name.lower() == entry.strip().lower() for name, names in pairs for entry in names
         )
 
-    def _propose(self, base: Decision, name: str, situation: Situation, reason: str) -> Decision:
-        case = actions.begin(name, situation, self._spread)
-        lacking = [word for word in actions.required_words(case) if word not in self._config.allow]
-        if lacking:
+    def _propose(
+        self, base: Decision, candidate: Candidate[Any], repair: Repair, reason: str
+    ) -> Decision:
+        needed = [s for name in repair.todo if not (s := step_named(repair.action, name)).optional]
+        words = [*(step.word for step in needed), *(w for step in needed for w in step.also_needs)]
+        if lacking := [word for word in words if word not in self._config.allow]:
             reason += f"; not done, since allow lacks {', '.join(lacking)}"
-        commands = actions.preview(situation, case)
-        return Decision(base.finding, "repair", reason, base.stuck_for, case, commands, lacking)
+        spends = [step.word for step in needed] if ACTIONS[repair.action].uses_budget else []
+        commands = preview(self._view, self._config, candidate.record, repair)
+        return Decision(
+            base.finding, "repair", reason, base.stuck_for, repair, commands, lacking, spends
+        )
 
     def _when_due(self, decision: Decision, since: float | None) -> Decision:
-        after, held_for = decision.finding.rule.file.after, lasted(decision.finding, since)
+        after, held_for = (
+            decision.finding.rule.file.after,
+            lasted(self._view, decision.finding, since),
+        )
         if not after or (held_for is not None and held_for >= after):
             return decision
         if held_for is None:
-            reason = f"it must last {span(after)}, and one look gives nothing to count from"
+            reason = (
+                f"it must last {span(after)}; how long it has been stuck is unknown, "
+                "since no daemon was watching"
+            )
         else:
             reason = f"it must last {span(after)}; due in {span(after - held_for)}"
         return replace(decision, verdict="wait", reason=reason, question="", takes=0)
+
+
+def preview(view: ClusterView, config: Config, record: Any, repair: Repair) -> list[list[str]]:
+    """The commands that the repair's remaining steps would run, as far as can be told now."""
+    commands = []
+    for step in [step_named(repair.action, name) for name in repair.todo]:
+        if step.optional and step.word not in config.allow:
+            continue
+        with view.alone(repair.rule, repair.subject) if step.optional else nullcontext():
+            if command := step.command(view, record, repair):
+                commands.append(command)
+        record, repair = step.predict(view, record, repair)
+    return commands
+
+
+def _is_ready_to_finish(repair: Repair) -> bool:
+    """Only steps are left that are still worth running after an interruption."""
+    steps = [step_named(repair.action, name) for name in repair.todo]
+    return bool(steps) and all(step.survives_crash for step in steps)
+
+
+def _new_repair(finding: Finding) -> Repair:
+    if job := finding.job:
+        return Repair(job.id, job.ctime, finding.rule.name, job.owner)
+    return Repair(finding.subject, None, finding.rule.name, on_node=True)
+
+
+def _objecting(base: Decision, objection: Objection) -> Decision:
+    waits = objection.kind == "wait"
+    return replace(
+        base,
+        verdict="wait" if waits else "tell",
+        reason=objection.reason,
+        question=objection.question,
+        cause_remains=objection.cause_remains,
+        takes=objection.takes if waits else None,
+    )

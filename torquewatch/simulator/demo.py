@@ -9,10 +9,9 @@ from pathlib import Path
 import click
 
 from torquewatch.daemon.loop import Daemon
-from torquewatch.diagnosis.rules import load_rules
 from torquewatch.settings.config import WORDS, Config, Metrics
 from torquewatch.simulator.cluster import CONFIRM_OFF, SimulatedCluster
-from torquewatch.site import Site
+from torquewatch.site import Site, load_rules
 from torquewatch.system.errors import ConfigError
 from torquewatch.system.text import clip, printable
 from torquewatch.watchdog import Poll

@@ -23,7 +23,7 @@ def queued_jobs(view: ClusterView, cluster: None) -> int:
     return sum(state == "Q" for state in view.snapshot.states.values())
 
 
-@fact("cluster", "number", needs="nodes")
+@fact("cluster", "number")
 def down_nodes(view: ClusterView, cluster: None) -> int:
     """How many nodes are down."""
     return sum(node.down for node in view.snapshot.nodes.values())
@@ -37,10 +37,10 @@ def idle_since(view: ClusterView, cluster: None) -> float | None:
     if not named(snapshot.policy.kind).lists_jobs:
         return None  # which job is next in line is not known
     # With running jobs unread, the last start is only known from having watched.
-    unsure = "details" in snapshot.unknown and not view.memory.observing
-    if unsure or not snapshot.unknown.keys().isdisjoint({"scheduler", "nodes", "queues"}):
+    unsure = "details" in snapshot.unknown and not view.state.observing
+    if not all(map(snapshot.has, ("scheduler", "nodes", "queues"))) or unsure:
         return None
-    last_start = view.memory.marks.get("last start", 0) - view.memory.timeline.offset
+    last_start = view.state.wall(view.observed.last_start)
     if view.now - last_start < _LONG_WITHOUT_A_START:
         return None
     job = _next_in_line(view)
@@ -82,7 +82,7 @@ def scheduler_trouble(view: ClusterView, cluster: None) -> str:
     snapshot = view.snapshot
     if "scheduler" in snapshot.failed and "authoriz" not in snapshot.unknown["scheduler"]:
         return f"the scheduler does not answer: {snapshot.unknown['scheduler']}"
-    if snapshot.schedule.paused:
+    if snapshot.has("scheduler") and snapshot.schedule.paused:
         return named(snapshot.policy.kind).when_paused
     if since := idle_since(view, cluster):
         return (
@@ -108,4 +108,4 @@ def site_wide_fault(view: ClusterView, cluster: None) -> str:
 def site_wide_since(view: ClusterView, cluster: None) -> float | None:
     """When the first job failed, of several users' jobs that began to fail together."""
     first = min((fault.since for fault in view.site_wide.values()), default=None)
-    return None if first is None else first - view.memory.timeline.offset
+    return None if first is None else view.state.wall(first)

@@ -18,21 +18,21 @@ _REFUSAL = re.compile(
 _REFUSAL_REASONS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
 
 
-@fact("job", "text", needs="scheduler")
+@fact("job", "text")
 def scheduler_state(view: ClusterView, job: Job) -> str | None:
     """The job's state in the scheduler, such as `Idle` or `BatchHold`."""
     scheduled = view.snapshot.scheduled(job)
     return scheduled.state if scheduled else None
 
 
-@fact("job", "list", needs="scheduler", values="batch defer")
+@fact("job", "list", values="batch defer")
 def scheduler_holds(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The scheduler's batch and defer holds on the job. TORQUE does not show these."""
     scheduled = view.snapshot.scheduled(job)
     return tuple(sorted(scheduled.scheduler_holds)) if scheduled and scheduled.holds else ()
 
 
-@fact("job", "text", needs="scheduler", values="rm-failure walltime-race no-resources other none")
+@fact("job", "text", values="rm-failure walltime-race no-resources other none")
 def hold_cause(view: ClusterView, job: Job) -> str:
     """The newest cause that the scheduler gives for holding the job. It is `none` for a hold that a
     person set."""
@@ -43,7 +43,7 @@ def hold_cause(view: ClusterView, job: Job) -> str:
     return scheduled.cause(view.now) or ("other" if unexplained else "none")
 
 
-@fact("job", "text", needs="scheduler")
+@fact("job", "text")
 def hold_reason(view: ClusterView, job: Job) -> str:
     """Why the scheduler holds the job, in the scheduler's own words."""
     scheduled = view.snapshot.scheduled(job)
@@ -53,7 +53,7 @@ def hold_reason(view: ClusterView, job: Job) -> str:
     return words or "no reason was read"
 
 
-@fact("job", "time", needs="scheduler")
+@fact("job", "time")
 def hold_message_at(view: ClusterView, job: Job) -> float | None:
     """When the scheduler wrote the message that says why it holds the job. Expired messages do not
     count."""
@@ -62,19 +62,19 @@ def hold_message_at(view: ClusterView, job: Job) -> float | None:
     return (message.created or None) if message else None
 
 
-@fact("job", "flag", needs="scheduler nodes")
+@fact("job", "flag")
 def start_failed(view: ClusterView, job: Job) -> bool:
     """The scheduler held the job because a start failed, even if it now gives another reason."""
     cause = hold_cause(view, job)
     if cause in ("none", "walltime-race"):
         return False
-    if cause == "rm-failure" or view.trail(job).saw_rm_failure:
+    if cause == "rm-failure" or view.hold_history(job).saw_rm_failure:
         return True
     fits = view.capacity.fit(job.resources).verdict in ("yes", "not-now")
     return cause == "no-resources" and job.start_count > 0 and fits
 
 
-@fact("job", "list", needs="scheduler")
+@fact("job", "list")
 def blockers(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The jobs that ran past their walltime on the nodes reserved for this job, as named in the
     scheduler's unexpired messages."""
@@ -83,7 +83,7 @@ def blockers(view: ClusterView, job: Job) -> tuple[str, ...]:
     return tuple(dict.fromkeys(m.blocker for m in messages if m.blocker))
 
 
-@fact("job", "text", needs="scheduler")
+@fact("job", "text")
 def blocked_by(view: ClusterView, job: Job) -> str:
     """The jobs that ran past their walltime on this job's nodes, in words: `job 90`, or `another
     job` if the scheduler names none."""
@@ -91,7 +91,7 @@ def blocked_by(view: ClusterView, job: Job) -> str:
     return f"job {listed(names)}" if names else "another job"
 
 
-@fact("job", "list", needs="scheduler")
+@fact("job", "list")
 def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The jobs that ran past their walltime on this job's nodes and may still be running. If the
     scheduler names none, every job that may be past its walltime."""
@@ -116,7 +116,7 @@ def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
 def refusal(view: ClusterView, job: Job) -> str:
     """The scheduler's words when it refused the job's account or allocation. Empty once the job is
     eligible again."""
-    scheduled = view.snapshot.scheduled(job)
+    scheduled = view.scheduled_if_any(job)
     if scheduled is None and not job.comment:
         return ""
     if scheduled and scheduled.section != "blocked":
@@ -126,7 +126,7 @@ def refusal(view: ClusterView, job: Job) -> str:
     return job.comment if _REFUSAL.search(job.comment) else ""
 
 
-@fact("job", "text", needs="scheduler")
+@fact("job", "text")
 def scheduler_mismatch(view: ClusterView, job: Job) -> str:
     """How TORQUE and the scheduler disagree about the job. Empty if they agree."""
     snapshot = view.snapshot
@@ -135,7 +135,7 @@ def scheduler_mismatch(view: ClusterView, job: Job) -> str:
         may_be_unlisted = snapshot.schedule.at_capacity or snapshot.schedule.incomplete
         if may_be_unlisted or job.state != "Q" or job.holds or is_parent(job.id):
             return ""
-        queue = snapshot.queues.get(job.queue)
+        queue = view.queue_if_saved(job)
         scheduler = named(snapshot.policy.kind)
         would_list = scheduler.lists_array_members if is_member(job.id) else scheduler.lists_jobs
         if queue is None or queue.routing or not queue.started or not would_list:

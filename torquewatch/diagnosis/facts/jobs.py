@@ -12,7 +12,6 @@ _EXITING_SUBSTATES = range(48, 59)
 
 field("job", "id", "text", "Its full id.")
 field("job", "state", "text", "Its state, as qstat shows it.", values="Q R H W E C S T")
-field("job", "substate", "number", "TORQUE's substate, such as 37.", needs="rights")
 field("job", "user", "text", "Its owner.", of="owner")
 field("job", "queue", "text", "Its queue.")
 field("job", "name", "text", "Its name.", attribute="Job_Name")
@@ -25,13 +24,20 @@ field("job", "rerunnable", "flag", "It may be requeued.")
 field("job", "interactive", "flag", "It was started with qsub -I.")
 field("job", "nodes", "list", "The nodes that it was given.")
 field("job", "walltime", "duration", "The walltime that it asked for.")
-field("job", "changed_at", "time", "Its mtime.", of="mtime")
+field("job", "changed_at", "time", "When it last changed (its mtime).", of="mtime")
 field("job", "eligible_at", "time", "When it became eligible to run.", of="etime")
 field("job", "started_at", "time", "When it was last started.", of="start_time")
 field(
     "job", "stagein_files", "list", "The files that it copies in.",
     of="stagein_sources", attribute="stagein",
 )  # fmt: skip
+
+
+@fact("job", "number")
+def substate(view: ClusterView, job: Job) -> int | None:
+    """TORQUE's substate, such as 37. Only operators and managers see it."""
+    view.read.require("rights")
+    return job.substate
 
 
 @fact("job", "text")
@@ -42,7 +48,7 @@ def number(view: ClusterView, job: Job) -> str:
 
 @fact("job", "duration")
 def unchanged_for(view: ClusterView, job: Job) -> float | None:
-    """The time since its mtime."""
+    """The time since the job last changed (its mtime)."""
     return view.age(job.mtime)
 
 
@@ -91,11 +97,12 @@ def array_member(view: ClusterView, job: Job) -> bool:
     return is_member(job.id)
 
 
-@fact("job", "number", needs="listing")
+@fact("job", "number")
 def members(view: ClusterView, job: Job) -> int | None:
     """How many members the array has, in any state."""
     if not is_parent(job.id):
         return None
+    view.read.require("listing")
     counts = view.snapshot.member_states.get(short_id(job.id))
     return counts.total() if counts else 0
 
@@ -106,23 +113,23 @@ def lift_command(view: ClusterView, job: Job) -> str:
     return shlex.join(arrays.lift_command(view, job, job.holds)) if job.holds else ""
 
 
-@fact("job", "text", needs="queues", values="execution routing")
+@fact("job", "text", values="execution routing")
 def queue_type(view: ClusterView, job: Job) -> str | None:
     """The kind of queue that it is in."""
     queue = view.snapshot.queues.get(job.queue)
     return None if queue is None else "routing" if queue.routing else "execution"
 
 
-@fact("job", "list", needs="nodes")
+@fact("job", "list")
 def silent_nodes(view: ClusterView, job: Job) -> tuple[str, ...]:
-    """Those of its nodes that are down and no longer report."""
+    """The job's nodes that are down and no longer report."""
     silent = view.snapshot.silent_nodes
     return tuple(name for name in job.nodes if name in silent) if silent else ()
 
 
-@fact("job", "time", needs="nodes")
+@fact("job", "time")
 def silent_since(view: ClusterView, job: Job) -> float | None:
-    """When the last of its silent nodes fell silent."""
+    """When the last of the job's `silent_nodes` stopped reporting."""
     moments = [view.silent_since(name) for name in silent_nodes(view, job)]
     known = [moment for moment in moments if moment is not None]
     return max(known) if known and len(known) == len(moments) else None

@@ -41,7 +41,7 @@ def silent(view: ClusterView, node: Node) -> bool:
 
 @fact("node", "time")
 def silent_since(view: ClusterView, node: Node) -> float | None:
-    """When it fell silent."""
+    """When it stopped reporting."""
     return view.silent_since(node.name) if silent(view, node) else None
 
 
@@ -53,33 +53,34 @@ def symptom(view: ClusterView, node: Node) -> str:
     return f"its health check says: {node.message or node.note}" if node.down else ""
 
 
-@fact("node", "list", needs="jobs listing")
+@fact("node", "list")
 def ghost_jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
     """The jobs that have cores on it and no longer exist."""
+    view.read.require("listing")
     return tuple(filter(view.snapshot.is_gone, node.jobs))
 
 
-@fact("node", "number", needs="jobs listing")
+@fact("node", "number")
 def ghost_cores(view: ClusterView, node: Node) -> int:
-    """How many cores those jobs take."""
+    """How many of its cores are taken by `ghost_jobs`."""
     return sum(node.jobs[job_id] for job_id in ghost_jobs(view, node))
 
 
-@fact("node", "number", needs="jobs")
+@fact("node", "number")
 def quick_failures(view: ClusterView, node: Node) -> int:
-    """Jobs that failed to start on it, or failed within 30 s, in the last 30 minutes and since
-    the last job that worked there."""
+    """How many jobs failed to start on it, or failed within 30 s. Counted over the last 30
+    minutes, and only since the last job that worked there."""
     return len(view.failed_starts.get(node.name, ()))
 
 
-@fact("node", "number", needs="jobs")
+@fact("node", "number")
 def quick_failure_users(view: ClusterView, node: Node) -> int:
-    """How many different users those jobs belong to."""
+    """How many different users the jobs in `quick_failures` belong to."""
     return len({start.owner for start in view.failed_starts.get(node.name, ())})
 
 
-@fact("node", "time", needs="jobs")
+@fact("node", "time")
 def first_quick_failure_at(view: ClusterView, node: Node) -> float | None:
-    """When the first of them started."""
+    """When the first of the jobs in `quick_failures` started."""
     starts = view.failed_starts.get(node.name)
-    return min(start.at for start in starts) - view.memory.timeline.offset if starts else None
+    return view.state.wall(min(start.at for start in starts)) if starts else None

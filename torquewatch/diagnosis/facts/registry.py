@@ -1,4 +1,7 @@
-"""The catalogue of facts. A fact whose value is None is unknown, and matches no condition."""
+"""The catalogue of facts. A fact whose value is None is unknown, and matches no condition.
+
+A fact that touches a source which was not read blocks the rule that tests it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,26 +20,21 @@ class Fact:
     kind: Kind
     meaning: str
     compute: Callable[[ClusterView, Any], Any]
-    needs: frozenset[str] = frozenset()  # sources, without which a rule that tests it is blocked
     attribute: str = ""  # read through pbs_python only if some rule uses this fact
     values: tuple[str, ...] = ()  # all that it can be, where that is a closed set
 
 
 FACTS: dict[SubjectKind, dict[str, Fact]] = {"job": {}, "node": {}, "cluster": {}}
-_ALWAYS_NEEDED = {"job": {"jobs"}, "node": {"nodes"}, "cluster": {"jobs"}}
 
 
 def fact(
-    subject: SubjectKind, kind: Kind, needs: str = "", attribute: str = "", values: str = ""
+    subject: SubjectKind, kind: Kind, attribute: str = "", values: str = ""
 ) -> Callable[[Compute], Compute]:
     """Registers a function under its own name, with its docstring as the manual's text."""
 
     def register(compute: Compute) -> Compute:
-        sources = frozenset({*needs.split(), *_ALWAYS_NEEDED[subject]})
         name, meaning = compute.__name__, " ".join((compute.__doc__ or "").split())
-        FACTS[subject][name] = Fact(
-            name, kind, meaning, compute, sources, attribute, tuple(values.split())
-        )
+        FACTS[subject][name] = Fact(name, kind, meaning, compute, attribute, tuple(values.split()))
         return compute
 
     return register

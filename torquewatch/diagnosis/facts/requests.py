@@ -24,10 +24,10 @@ def _on_nodes(view: ClusterView, job: Job) -> Fit:
     snapshot = view.snapshot
     own = job.neednodes if job.neednodes != job.resource("nodes") else None
     # Only a manager sees neednodes. A scheduler may tell an operator which features it needs.
-    if job.neednodes is None and (scheduled := snapshot.scheduled(job)):
+    if job.neednodes is None and (scheduled := view.scheduled_if_any(job)):
         asked = parse_request(job.resources).names
         own = ":".join(["1", *(name for name in scheduled.features if name not in asked)])
-    bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy, own)
+    bound_by = bindings(view.queue_if_saved(job), snapshot.policy, own)
     return fit_within(view.capacity, job.resources, bound_by)
 
 
@@ -37,7 +37,9 @@ def _held_for_a_limit(view: ClusterView, job: Job, queue: Queue) -> Fit | None:
     TORQUE checks limits only as a job enters a queue. Later, only a scheduler enforces them.
     """
     snapshot = view.snapshot
-    scheduled = snapshot.scheduled(job)
+    if "scheduler" in snapshot.unknown and not broken_limit(job.resources, queue, snapshot.server):
+        return None  # whatever the scheduler would say
+    scheduled = view.scheduled_if_any(job)
     if scheduled is None or not scheduled.scheduler_holds:
         return None
     if scheduled.cause(view.now) in ("", "rm-failure", "walltime-race"):
@@ -48,7 +50,7 @@ def _held_for_a_limit(view: ClusterView, job: Job, queue: Queue) -> Fit | None:
 
 def judge(view: ClusterView, job: Job) -> Fit:
     """Decides whether a submitted job could run on this cluster."""
-    queue = view.snapshot.queues.get(job.queue)
+    queue = view.queue_if_saved(job)
     if queue and queue.routing:
         known, key = _ROUTED.setdefault(view, {}), (queue.name, job.resources)
         if key not in known:
@@ -73,34 +75,34 @@ def cores(view: ClusterView, job: Job) -> int:
     return parse_request(job.resources).cores
 
 
-@fact("job", "text", needs="nodes", values="yes not-now never unknown")
+@fact("job", "text", values="yes not-now never unknown")
 def fits(view: ClusterView, job: Job) -> str:
     """Whether the job could run if the cluster were idle. `not-now` means that it needs nodes that
     are down or drained."""
     return judge(view, job).verdict
 
 
-@fact("job", "text", needs="nodes")
+@fact("job", "text")
 def fit_limit(view: ClusterView, job: Job) -> str:
     """The resource of which the job asks for too much, such as `ppn` or `mem`."""
     return judge(view, job).limit
 
 
-@fact("job", "text", needs="nodes")
+@fact("job", "text")
 def fit_reason(view: ClusterView, job: Job) -> str:
     """Why the job does not fit the cluster, and the largest request that would fit."""
     fit = judge(view, job)
     return f"{fit.reason}; the largest that fits is {fit.largest}" if fit.largest else fit.reason
 
 
-@fact("job", "text", needs="nodes")
+@fact("job", "text")
 def largest_request(view: ClusterView, job: Job) -> str:
     """For a job that asks for too much, the largest request that would fit, written as for `qsub
     -l`."""
     return judge(view, job).largest_request
 
 
-@fact("job", "list", needs="nodes")
+@fact("job", "list")
 def awaited_nodes(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The down or drained nodes that the job asks for by name, or cannot run without."""
     names = parse_request(job.resources).names.union(names_in(job.neednodes))
@@ -109,12 +111,12 @@ def awaited_nodes(view: ClusterView, job: Job) -> tuple[str, ...]:
     return away or _on_nodes(view, job).down_nodes
 
 
-@fact("job", "list", needs="nodes")
+@fact("job", "list")
 def tied_to(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The down nodes that the job's `neednodes` names although its owner did not ask for them. Only
     a manager can see these."""
     snapshot, host_named = view.snapshot, view.capacity.host_named
-    if (queue := snapshot.queues.get(job.queue)) is None:
+    if (queue := view.queue_if_saved(job)) is None:
         return ()  # the value may be its queue's
     defaults = (
         limits.default.get("neednodes") for limits in (queue.limits, snapshot.server.limits)

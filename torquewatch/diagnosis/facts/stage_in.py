@@ -7,21 +7,24 @@ from torquewatch.diagnosis.view import ClusterView
 _TIMER_SLACK = 60
 
 
-@fact("job", "flag", needs="rights", attribute="stagein")
+@fact("job", "flag", attribute="stagein")
 def stage_in_failed(view: ClusterView, job: Job) -> bool:
     """Its input files could not be copied in, and it waits for TORQUE's next try."""
-    if job.state != "W" or job.substate == STAGE_IN_FAILED:
-        return job.state == "W"
+    if job.state != "W":
+        return False
+    view.read.require("rights")
+    if job.substate == STAGE_IN_FAILED:
+        return True
     # qalter or a server restart resets the substate. The node and TORQUE's timer stay.
     if not (job.stagein and job.exec_host and job.execution_time):
         return False
-    case = view.memory.cases.get(job.id)
-    dealt_with = case is not None and case.timer == job.execution_time
+    repair = view.repair_of(job)
+    dealt_with = repair is not None and repair.timer == job.execution_time
     owners_time = job.execution_time - (job.mtime or 0) > STAGE_IN_RETRY + _TIMER_SLACK
     return not dealt_with and not owners_time
 
 
-@fact("job", "time", needs="rights", attribute="stagein")
+@fact("job", "time", attribute="stagein")
 def stage_in_failed_at(view: ClusterView, job: Job) -> float | None:
     """When its input files last failed to be copied in."""
     if not stage_in_failed(view, job):
@@ -33,5 +36,4 @@ def stage_in_failed_at(view: ClusterView, job: Job) -> float | None:
 @fact("job", "time", attribute="stagein")
 def stage_in_worked_at(view: ClusterView, job: Job) -> float | None:
     """When any job on the cluster was last seen to start with its input files copied in."""
-    mark = view.memory.marks.get("stage-in worked")
-    return None if mark is None else mark - view.memory.timeline.offset
+    return view.state.wall(at) if (at := view.observed.stage_in_worked_at) else None

@@ -5,7 +5,7 @@ from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.open_findings import stuck_since
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.remedy.situation import Objection, Situation, tell, wait
+from torquewatch.plan.action import Candidate, Objection, tell, wait
 from torquewatch.system.text import listed, span
 
 TOGETHER_WITHIN = 900
@@ -26,7 +26,7 @@ def lost_together(view: ClusterView, node: str) -> int:
     together = {
         nodes[name].host
         for name, at in moments.items()
-        if abs(at - own) <= TOGETHER_WITHIN and f"off {name}" not in view.memory.marks
+        if abs(at - own) <= TOGETHER_WITHIN and not _is_confirmed_off(view, name)
     }
     in_service = {
         other.host
@@ -37,31 +37,37 @@ def lost_together(view: ClusterView, node: str) -> int:
     return count if count >= MANY_NODES and count > MANY_NODES_SHARE * len(in_service) else 0
 
 
+def _is_confirmed_off(view: ClusterView, name: str) -> bool:
+    """In its present silence."""
+    since = view.observed.silent_since.get(name, view.steady)
+    return view.state.confirmed_off_at.get(name, 0) >= since
+
+
 def _sleeps(node: Node) -> bool:
     return node.asleep and not node.jobs
 
 
-def lacks_proof(situation: Situation, doubt: str = "") -> Objection | None:
+def lacks_proof(candidate: Candidate[Job], doubt: str = "") -> Objection | None:
     """None: nothing stands in the way but `confirm_off`, which runs at the last moment.
 
     `doubt` is a reason, other than its nodes, why the action needs a person's word.
     """
-    view, job = situation.view, situation.job
+    view, job = candidate.view, candidate.record
     silent = silent_nodes(view, job)
     if not silent:
         return tell("its nodes still report, so nothing can prove that it has stopped running")
     if objection := _may_be_alive(view, job, silent):
         return objection
-    if situation.vouched:
+    if candidate.vouched:
         return None
     hosts = listed(list(dict.fromkeys(view.snapshot.nodes[name].host for name in silent)))
     question = f"Have you made sure that {hosts} is powered off"
     question += f", and that {job.id} should be taken off it although {doubt}?" if doubt else "?"
-    objection = _lacks_the_sites_proof(situation, silent, question)
+    objection = _lacks_the_sites_proof(candidate, silent, question)
     if doubt and (objection is None or objection.kind == "wait"):
         return tell(doubt, question)
     # A server restart forgets the nodes' last reports, and only a daemon counts from that.
-    if objection is None and stuck_since(situation.finding) is None:
+    if objection is None and stuck_since(view, candidate.finding) is None:
         return tell(f"how long {hosts} has been silent is unknown, as no daemon watched", question)
     return objection
 
@@ -76,8 +82,8 @@ def _may_be_alive(view: ClusterView, job: Job, silent: tuple[str, ...]) -> Objec
             return wait(f"other boards of {node.host} still report, so that host is on")
     # A node is not called down until long after it was cut off, so the others must show life.
     for name in (name for name in job.nodes if name not in silent):
-        rhythm = view.memory.marks.get(f"rhythm {name}", 0)
-        lately = max(REPORTED_WITHIN, rhythm + _LATE_REPORT)
+        gap = view.observed.report_gap.get(name, 0)
+        lately = max(REPORTED_WITHIN, gap + _LATE_REPORT)
         if name not in nodes or abs(view.now - (nodes[name].rectime or 0)) > lately:
             return wait(f"its node {name} is neither silent nor has reported lately")
     return None
@@ -91,9 +97,9 @@ def _boards(view: ClusterView, node: Node) -> list[Node]:
 
 
 def _lacks_the_sites_proof(
-    situation: Situation, silent: tuple[str, ...], question: str
+    candidate: Candidate[Job], silent: tuple[str, ...], question: str
 ) -> Objection | None:
-    view, config, names = situation.view, situation.config, listed(silent)
+    view, config, names = candidate.view, candidate.config, listed(silent)
     if count := max(lost_together(view, name) for name in silent):
         return tell(
             f"{count} nodes fell silent together, so the network is the likelier fault", question
@@ -105,8 +111,10 @@ def _lacks_the_sites_proof(
             f"{names} may only be cut off, and neither confirm_off nor trust_down_after is set",
             question,
         )
-    latest = max(view.memory.steady(view.silences[name]) for name in silent)
-    left = config.trust_down_after - (view.steady - max(latest, view.horizon(("jobs", "nodes"))))
+    latest = max(view.state.steady(view.silences[name]) for name in silent)
+    left = config.trust_down_after - (
+        view.steady - max(latest, view.unbroken_since("jobs", "nodes"))
+    )
     if left > 0:
         reason = f"{names} counts as off in {span(left)} (trust_down_after)"
         return Objection("wait", reason, question, takes=config.trust_down_after)
@@ -122,7 +130,7 @@ def _against_confirming(
                 f"{name} was drained, and confirm_off might switch it off under someone's hands",
                 question,
             )
-        if view.steady - view.memory.marks.get(f"not-off {name}", 0) < ASK_AGAIN_AFTER:
+        if view.steady - view.state.not_confirmed_at.get(name, 0) < ASK_AGAIN_AFTER:
             return tell(
                 f"confirm_off could not confirm that {name} is off; it may only be cut off",
                 question,

@@ -13,27 +13,58 @@ from torquewatch.cluster.ids import is_member
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Intent, OwnHold
+from torquewatch.journal.state import Intent, OwnHold, Repair
+from torquewatch.plan import repairs
+from torquewatch.plan.repairs import Change
 from torquewatch.system.text import clip, local_time
 
 _TIMER_FIRES_WITHIN = 60
+_OWN_CHANGE_WITHIN = 3
+_UNSURE = "torquewatch cannot tell whether the hold on it is its own"
 _STAMP_SLACK = 2  # the log's times are whole seconds
 _VERBS = {"hold": "put a hold on it too", "release": "released it", "change": "ran qalter on it"}
 
 
-def after_qhold(view: ClusterView, job: Job, intent: Intent, account: str) -> OwnHold:
-    """The new hold, with its line in the log if that can be found."""
-    kind, started = intent.argv[2], intent.at - view.memory.timeline.offset - _STAMP_SLACK
+def after_qhold(
+    view: ClusterView, repair: Repair, job: Job, intent: Intent, at_once: bool, account: str
+) -> Change:
+    """Notes the new hold, with its line in the log if that can be found."""
+    kind, started = intent.argv[2], view.state.wall(intent.at) - _STAMP_SLACK
     hold = OwnHold(kind, job.comment, job.mtime, job.execution_time)
     for act in view.snapshot.acts.on(job.id):
         ours = (act.kind, act.holds, act.user) == ("hold", kind, account)
         if ours and started <= act.at <= view.now + _STAMP_SLACK:
-            return replace(hold, logged_at=act.at, logged_as=act.who)
-    return hold
+            hold = replace(hold, logged_at=act.at, logged_as=act.who)
+            break
+    repair = repairs.with_hold(repair, hold, timer=hold.timer)
+    is_ours = job.holds == kind and _was_our_change(view, job, intent, at_once)
+    return Change(repair) if is_ours else repairs.leave(repair, _UNSURE)
 
 
-def after_qalter(hold: OwnHold, job: Job) -> OwnHold:
-    return replace(hold, comment=job.comment, mtime=job.mtime, own_changes=hold.own_changes + 1)
+def after_qalter(
+    view: ClusterView, repair: Repair, job: Job, intent: Intent, at_once: bool
+) -> Change:
+    """Notes a change of ours under our hold, so that it is not taken for a person's."""
+    assert repair.hold
+    changes = repair.hold.own_changes + 1
+    hold = replace(repair.hold, comment=job.comment, mtime=job.mtime, own_changes=changes)
+    repair = repairs.with_hold(repair, hold)
+    # Where the log shows our commands, `doubt` asks it about other holds.
+    only_ours = job.holds == hold.kind or arrays.has_hold_of_no_kind(job) or hold.logged_at
+    if repair.vouched or (only_ours and _was_our_change(view, job, intent, at_once)):
+        return Change(repair)
+    return repairs.leave(repair, _UNSURE)
+
+
+def _was_our_change(view: ClusterView, job: Job, intent: Intent, at_once: bool) -> bool:
+    """Seen late, a change is ours only if the job last changed while our command ran."""
+    changed, ended = view.state.steady(job.mtime or 0), intent.ended_at or intent.at
+    return at_once or (not intent.failed and intent.at - 1 <= changed <= ended + _OWN_CHANGE_WITHIN)
+
+
+def is_on(hold: OwnHold, job: Job) -> bool:
+    """Whether the job has a hold that can be this one."""
+    return hold.kind in job.holds or arrays.has_hold_of_no_kind(job)
 
 
 def after_timer(hold: OwnHold, job: Job) -> OwnHold:
@@ -46,18 +77,20 @@ def after_timer(hold: OwnHold, job: Job) -> OwnHold:
 
 def doubt(view: ClusterView, hold: OwnHold, job: Job) -> str:
     """Why a person may want this hold, or has changed the job under it. Empty if nobody has."""
-    if hold.kind not in job.holds:
+    if not is_on(hold, job):
         return "someone else lifted torquewatch's hold"
     if job.comment != hold.comment:
         return "someone replaced torquewatch's comment"
     if is_member(job.id) and arrays.held_as_a_whole(view, job):
         return "an administrator has held its whole array"
     acts = _acts_of_others(view, hold, job)
-    if acts is None:
-        if (job.holds, job.mtime) == (hold.kind, after_timer(hold, job).mtime):
-            return ""
+    unchanged = job.mtime == after_timer(hold, job).mtime
+    if arrays.has_hold_of_no_kind(job):
+        if acts or not unchanged:
+            return "it has changed, and a server restart has merged all of its holds into one"
+    elif acts is None and not (unchanged and job.holds == hold.kind):
         return "it changed after torquewatch held it, and the server's log does not show by whom"
-    for act in acts:
+    for act in acts or ():
         # qalter can set holds too, and the log does not say what it changed.
         by_owner = act.user == job.owner and not view.snapshot.server.is_staff(act.user)
         if hold.kind in act.holds or (act.kind == "change" and not by_owner):
