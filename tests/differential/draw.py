@@ -103,6 +103,8 @@ class Drawer:
         if not (step := self.command("qrun", self.jobs("Q"), by_operator=True)):
             return None
         user, _, job = step.do.split()
+        if "s" in self.view[job].get("Hold_Types", ""):
+            return None  # a restart would show it as held again, while its processes run on
         nodes = [node for node in NODES if "job-exclusive" not in self.view[node]["state"]]
         if self.random.random() < 0.9:
             nodes = [node for node in nodes if self.view[node]["state"] == "free"]
@@ -136,7 +138,15 @@ class Drawer:
         step = self.command(f"qalter {change}", jobs, "comment" in change)
         if step and self.lab.old and step.do.startswith("bob") and step.do.endswith("[]"):
             return None  # 2.5.13 stops answering after a qalter of another user's whole array
+        if step and self.lab.old and " -a " in step.do and self._waits(step.do.split()[-1]):
+            return None  # when 2.5.13 ends such a wait depends on its own timers too
         return step
+
+    def _waits(self, job):
+        names = [name for name in self.view if name == job or name.startswith(job[:-1])]
+        return any(
+            "Execution_Time" in self.view[name] for name in (names if "[]" in job else [job])
+        )
 
     def on_lost_nodes(self):
         hosts = {job: self.view[job].get("exec_host", "") for job in self.jobs("RS")}

@@ -1,11 +1,12 @@
 """Steps for a cluster with Maui, chosen so that Maui's decisions do not depend on timing.
 
-Every job names its node, and no node is asked for more cores than it has.
+Every job names its node, and no node is asked for more cores than it has. No stage-in fails:
+Maui then sometimes stands still for five minutes and defers the job, and sometimes does neither.
 """
 
 import re
 
-from tests.differential.draw import FOR_EVER, MISSING, Drawer
+from tests.differential.draw import FOR_EVER, Drawer
 from tests.differential.trace import Step
 from tests.lab.base import NODES
 
@@ -22,7 +23,7 @@ class MauiDrawer(Drawer):
         return {
             self.submit: 18, self.submit_to_a_dying_node: 4, self.hold: 6, self.release: 8,
             self.alter: 4, self.delete: 7, self.rerun: 6, self.node_fault: 6, self.restart: 1,
-            self.wait: 2, self.site_change: 3, self.scheduler_hold: 7, self.scheduler_release: 20,
+            self.wait: 2, self.site_change: 4, self.scheduler_hold: 7, self.scheduler_release: 20,
         }  # fmt: skip
 
     def room_on(self, node):
@@ -32,7 +33,7 @@ class MauiDrawer(Drawer):
         plain, node = bool(node), node or self.random.choice(NODES)
         number = self.view["server"]["next_job_number"]
         options = {
-            f"-W stagein=/tmp/s{number}@head:{MISSING}": 0.25,
+            f"-W stagein=/tmp/s{number}@head:/etc/hostname": 0.15,
             "-h": 0.15,
             "-r n": 0.1,
             f"-t {self.one_of('1-2', '1-3%2', '1-2%1')}": 0.2,

@@ -7,7 +7,7 @@ from tests.lab.base import NODES
 
 LONG_WAIT = 400
 _SETTLE = {"crash": 70, "unplug": 70, "boot": 70, "plug": 100, "restart": 70}
-_SETTLED_SUBSTATES = {"10", "11", "20", "22", "30", "37", "42", "55", "59"}
+_SETTLED_SUBSTATES = {"10", "11", "16", "20", "22", "30", "37", "42", "55", "59"}
 # In seconds of this machine's clock. A hung server burns a core until it is restarted.
 _PATIENCE = {"qrls": 5}
 _USUAL_PATIENCE = 45
@@ -44,6 +44,9 @@ class Recorder:
             yield
 
     def take(self, step):
+        if step.do == "restart" and self.lab.old and not self.trace.steps[-1].do.startswith("wait"):
+            # A start is on disk only after pbs_mom's first report on the job.
+            self.take(Step("wait 60"))
         self.trace.steps.append(step)
         step.at = self.now
         step.status = step.perform(self.lab, self._run)
@@ -87,12 +90,18 @@ class Recorder:
             return ("down" in job["state"]) != (name in self.drawer.faults)
         if "[]" in name or "substate" not in job:
             return False
-        if job.get("showq") == "Idle" or (
-            "Defer" in job.get("checkjob", "") and self.drawer.defers_end
-        ):
+        if self.lab.scheduler == "maui" and self._maui_is_behind(job):
+            return True
+        if "Defer" in job.get("checkjob", "") and self.drawer.defers_end:
             return True
         ends_at_once = job["job_state"] == "R" and self._script(name).startswith("exit")
         return job["substate"] not in _SETTLED_SUBSTATES or ends_at_once
+
+    def _maui_is_behind(self, job):
+        expected = {"Q": ("Deferred", "BatchHold"), "R": ("Running",), "C": (None,)}
+        return job.get("showq") not in expected.get(
+            job["job_state"], ("Hold", "Deferred", "BatchHold")
+        )
 
     def _is_stopping(self, step, name, job):
         """Ending a job takes a while if it is suspended, or if one of its other nodes is lost."""

@@ -18,7 +18,8 @@ def differences(trace):
     excuses = _Races(lab.old)
 
     def go_to(moment):
-        lab.clock.sleep(trace.began + moment - lab.clock.wall())
+        while (left := trace.began + moment - lab.clock.wall()) > 0:
+            lab.clock.sleep(min(left, 2) if trace.scheduler == "maui" else left)
 
     for number, step in enumerate(trace.steps):
         go_to(step.at)
@@ -57,6 +58,9 @@ class _Races:
                 and abs((real.get("start_time") or 0) - was["start_time"]) < _SLACK
             ):
                 excused.add((name, "start_time"))
+            # The mtime that qsig may have moved on 2.5 was never written to disk.
+            if step.do == "restart" and self._old and job["job_state"] == "S":
+                excused.add((name, "mtime"))
             # 2.5 saves a job once in each run, when it first learns the session id from pbs_mom.
             run = name, job["start_count"]
             unasked = "mtime" in real and job["job_state"] in "RS" and was["mtime"] == job["mtime"]

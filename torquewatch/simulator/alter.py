@@ -69,18 +69,32 @@ def modify(server: SimServer, user: str, job: SimJob, changes: dict[str, str]) -
             check_hold_rights(user, "qalter", job, holds ^ job.holds)
             job.holds = holds
         else:
-            _set(job, name, value)
-    server.change(job)
+            _set(server, job, name, value)
+    job.modified |= bool(changes) or server.old
+    server.evaluate(job)
     server.log_request(job, "Job Modified", user)
 
 
-def _set(job: SimJob, name: str, value: str) -> None:
+def _move_wait(server: SimServer, job: SimJob, moment: int) -> None:
+    """2.5 leaves the timer in its place in the list, so those before it must end first.
+
+    Among them is the hourly check of the accounting files.
+    """
+    if server.old and job.execution_time:
+        others = (other.execution_time or 0 for other in server.jobs.values() if other is not job)
+        hourly = server.now + 3600 - int(server.monotonic - server.up_since) % 3600
+        before = [due for due in (*others, hourly) if due < job.execution_time]
+        job.timer_stuck_until = max([job.timer_stuck_until, *before])
+    job.execution_time = moment
+
+
+def _set(server: SimServer, job: SimJob, name: str, value: str) -> None:
     if name == "comment":
         job.comment = value
     elif name == "stagein":
         job.stagein = value
     elif name == "Execution_Time":
-        job.execution_time = start_time(value)
+        _move_wait(server, job, start_time(value))
     elif name == "Job_Name":
         job.name = value
     elif name == "Rerunable":

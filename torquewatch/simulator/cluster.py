@@ -60,8 +60,7 @@ class SimulatedCluster(Clock):
             self.server.monotonic += min(seconds, _TICK)
             seconds -= _TICK
             self.server.tick()
-            if not self.server.hung:
-                self.scheduler.iterate()
+            self.scheduler.iterate()
 
     def runner(self, user: str) -> "UserRunner":
         return UserRunner(self, user)

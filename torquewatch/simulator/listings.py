@@ -191,6 +191,7 @@ def _node_attributes(server: SimServer, node: SimNode) -> dict[str, object]:
         "state": ",".join(flag for flag, is_set in flags.items() if is_set) or "free",
         "power_state": node.power_state if server.major >= 5 else None,
         "np": node.cores,
+        "properties": node.properties,
         "ntype": "cluster",
         "jobs": (", " if server.old else ",").join(slots),
         "status": node.rectime and f"{system},{health},rectime={node.rectime},jobs=",

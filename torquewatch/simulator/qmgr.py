@@ -1,4 +1,4 @@
-"""The simulated qmgr -c, for the server, queues and a node's power_state."""
+"""The simulated qmgr -c, for the server, queues and a few attributes of nodes."""
 
 from torquewatch.simulator import log
 from torquewatch.simulator.server import SimServer
@@ -11,7 +11,7 @@ def qmgr(server: SimServer, user: str, words: list[str]) -> str:
     for setting in rest.split(","):
         key, _, value = map(str.strip, setting.partition("="))
         if kind == "node":
-            if key in ("power_state", "note"):
+            if key in ("power_state", "note", "properties"):
                 setattr(server.nodes[name], key, value)
         elif verb == "unset":
             target.pop(key, None)

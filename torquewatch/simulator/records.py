@@ -36,6 +36,7 @@ class Saved(NamedTuple):
     substate: int
     etime: int | None
     execution_time: int | None
+    rerun_when_it_ends: bool
 
 
 @dataclass
@@ -58,9 +59,11 @@ class SimJob:
     staged_in: bool = False
     after: list[tuple[str, str]] = field(default_factory=list)  # (kind, job id)
     before: list[tuple[str, str]] = field(default_factory=list)
+    timer_stuck_until: int = 0
     empty_depend: bool = False  # a dependency that was already met leaves an empty entry
     execution_time: int | None = None
     rerunnable: bool = True
+    rerun_when_it_ends: bool = False  # 6.1 remembers a qrerun that it has refused
     fault_tolerant: bool = False
     array: SimArray | None = None  # shared by the parent and its members
     modified: bool = True  # whether the next save moves mtime
@@ -98,6 +101,7 @@ class SimNode:
     name: str
     cores: int = 4
     host: str = ""  # for a NUMA board, the host that it is part of
+    properties: str = ""
     powered: bool = True
     plugged: bool = True
     power_state: str = "Running"

@@ -32,13 +32,14 @@ def recover(server: "SimServer") -> None:
 
 
 def _read_back(server: "SimServer", job: SimJob) -> None:
-    job.modified, job.kept_until = False, None
+    job.modified, job.kept_until, job.timer_stuck_until = False, None, 0
     if job.array:
         job.array.slot_limit = job.array.saved_slot_limit
-    if job.on_disk:
-        job.holds, job.slots, substate, job.etime, job.execution_time = job.on_disk
-        job.holds -= {"l"} if server.old else set()
-        job.substate = substate if job.state == "C" else job.substate
+    for name, value in job.on_disk._asdict().items() if job.on_disk else ():
+        if name != "substate" or job.state == "C":  # the others' is worked out again
+            setattr(job, name, value)
+    if server.old:
+        job.holds -= {"l"}
     if is_member(job.id) and (job.state, job.substate) == ("H", 20):
         job.holds = frozenset("l")  # whoever held the member, it becomes a hold for the slot limit
 

@@ -71,6 +71,7 @@ def qrerun(server: SimServer, user: str, words: list[str]) -> str:
     elif "-f" in words:
         server.requeue(job)
     else:
+        job.rerun_when_it_ends = server.major >= 6
         raise refusal(195, "Execution server rejected request", "Rejected by mom")
     server.log_request(job, "Job Rerun", user)
     return ""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.request import Chunk, parse_nodes
 from torquewatch.cluster.schedule import Message
-from torquewatch.simulator.server import SimJob, SimServer
-
-_REJECTED = "rc: 15043, msg: 'Execution server rejected request MSG=connection to mom timed out'"
+from torquewatch.simulator.records import SimJob
+from torquewatch.simulator.reply import Refusal
+from torquewatch.simulator.server import SimServer
 
 
 @dataclass
@@ -54,11 +54,11 @@ class SimScheduler:
 
     def iterate(self) -> None:
         server = self.server
-        if not self.up or self.paused or not server.up:
+        if not self.up or self.paused or not server.up or server.hung:
             return
         for job in self.jobs():
             standing = self.standing(job)
-            if standing.deferred_until is not None and server.monotonic > standing.deferred_until:
+            if standing.deferred_until is not None and server.monotonic >= standing.deferred_until:
                 standing.deferred_until, standing.requeued_at = None, server.now
             if job.state == "Q" and not standing.batch and standing.deferred_until is None:
                 self._try_to_start(job, standing)
@@ -66,11 +66,12 @@ class SimScheduler:
     def _try_to_start(self, job: SimJob, standing: Standing) -> None:
         name = short_id(job.id)
         if cores := self._place(job, "free"):
-            if not self.server.start(job, cores):
+            try:
+                self.server.run(job, cores, "root")
+            except Refusal as refusal:
+                said = f"rc: {refusal.status}, msg: '{refusal}'"
                 which = f"{name} " if self.kind == "moab" else ""
-                self._defer(
-                    standing, "RMFailure", f"cannot start job {which}- RM failure, {_REJECTED}"
-                )
+                self._defer(standing, "RMFailure", f"cannot start job {which}- RM failure, {said}")
         elif not self._place(job, "all"):
             text = f"cannot create reservation for job '{name}' (intital reservation attempt)"
             self._defer(standing, "NoResources", text)
@@ -116,6 +117,9 @@ class SimScheduler:
 
     def _serves(self, node: str, queue_name: str) -> bool:
         queue = self.server.queues[queue_name]
+        feature = queue.get("resources_default.neednodes")
+        if feature and feature not in self.server.nodes[node].properties.split(","):
+            return False
         if "acl_hosts" not in queue or queue.get("acl_host_enable") == "True":
             return True
         return node in queue["acl_hosts"].split(",")

@@ -6,9 +6,9 @@ from html import escape
 
 from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.units import clock_text
+from torquewatch.simulator.records import SimJob
 from torquewatch.simulator.reply import Refusal
 from torquewatch.simulator.scheduler import SimScheduler
-from torquewatch.simulator.server import SimJob
 
 _SECTIONS = {"active": "ACTIVE JOBS", "eligible": "IDLE JOBS", "blocked": "BLOCKED JOBS"}
 
@@ -111,7 +111,8 @@ def _change_holds(scheduler: SimScheduler, expression: str, kinds: str, hold: bo
     jobs = _matching(scheduler, expression)
     for standing in map(scheduler.standing, jobs):
         standing.batch = hold if "batch" in kinds else standing.batch
-        standing.deferred_until = None if "defer" in kinds else standing.deferred_until
+        if "defer" in kinds or (hold and scheduler.kind == "maui"):  # sethold replaces all holds
+            standing.deferred_until = None
     return bool(jobs)
 
 

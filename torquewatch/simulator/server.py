@@ -8,8 +8,6 @@ from torquewatch.simulator import arrays, dependencies, log, recovery
 from torquewatch.simulator.records import Saved, SimJob, SimNode
 from torquewatch.simulator.reply import Refusal
 
-__all__ = ["SimJob", "SimNode", "SimServer"]
-
 STAGE_IN_RETRY = 1800
 _VERSION_LINE_EVERY = 300
 
@@ -19,6 +17,7 @@ class SimServer:
         self.version, self.major = version, int(version.partition(".")[0])
         self.monotonic, self.wall_offset = 1000.0, wall - 1000
         self.up = True
+        self.up_since = self.monotonic
         self.hung = False
         self.log_folder: Path | None = None
         self.node_check_rate = 20
@@ -82,7 +81,7 @@ class SimServer:
             for job in self.jobs.values()
             if job.state == "R" or job.execution_time or job.kept_until
         ]:
-            if job.execution_time and job.execution_time <= now:
+            if job.execution_time and max(job.execution_time, job.timer_stuck_until) <= now:
                 self._end_wait(job)
             if job.state == "R" and not is_parent(job.id):
                 self._progress(job)
@@ -136,7 +135,7 @@ class SimServer:
     def save(self, job: SimJob) -> None:
         """Moves mtime if the job is marked as modified. 6.1 clears that mark only at a restart."""
         if job.modified or not self.old:
-            job.on_disk = Saved(job.holds, job.slots, job.substate, job.etime, job.execution_time)
+            job.on_disk = Saved(*(getattr(job, name) for name in Saved._fields))
         if job.modified:
             job.mtime, job.modified = self.now, self.major >= 6
 
@@ -177,6 +176,8 @@ class SimServer:
         return True
 
     def run(self, job: SimJob, cores: dict[str, int], user: str) -> None:
+        if job.staged_in and job.slots and [*cores] != [self.first_node(job).name]:
+            raise Refusal(15059, "allocated nodes must match input file stagein location")
         for node in map(self.nodes.__getitem__, cores):
             if node.down or node.offline or len(node.free_cores) < cores[node.name]:
                 said = f"cannot allocate node '{node.name}' to job - node not currently available"
@@ -208,7 +209,7 @@ class SimServer:
             self.rerun(job)
             return
         self.occupy(job)
-        job.used, job.staged_in = 0, bool(job.stagein)
+        job.used, job.staged_in, job.rerun_when_it_ends = 0, bool(job.stagein), False
         for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
@@ -249,6 +250,9 @@ class SimServer:
     def finish(self, job: SimJob, status: int) -> None:
         """Its first node has reported that the job has ended."""
         job.exit_status = job.outcome = status
+        if job.rerun_when_it_ends:
+            self.rerun(job)
+            return
         job.comp_time, job.modified = self.now, True
         arrays.count_end(self, job, "R", status)
         self.complete(job)
@@ -273,6 +277,6 @@ class SimServer:
             arrays.count_removal(self, job)
 
     def restart(self) -> None:
-        self.up, self.hung = True, False
+        self.up, self.up_since, self.hung = True, self.monotonic, False
         self.log_version()
         recovery.recover(self)

@@ -36,7 +36,8 @@ def qsub(server: SimServer, user: str, words: list[str], script: str) -> str:
         script_status=int(status[1]) if status else 0,
     )
     server.next_number += 1
-    job.neednodes = job.resources["nodes"]
+    bound = server.queues[job.queue].get("resources_default.neednodes")
+    job.neednodes = bound or job.resources["nodes"]
     job.resources["nodect"] = str(sum(chunk.count for chunk in job.request.chunks))
     if arrays.queue_is_full(server, job.queue):
         raise Refusal(200, "qsub: submit error (Maximum number of jobs already in queue)")
