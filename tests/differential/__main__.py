@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tests.differential.draw import Drawer
+from tests.differential.draw_arrays import ArrayDrawer
 from tests.differential.draw_maui import MauiDrawer
 from tests.differential.record import Recorder
 from tests.differential.replay import differences
@@ -18,11 +19,12 @@ from tests.lab.real import RealLab
 @click.option("--seed", type=int, required=True)
 @click.option("--steps", default=120, show_default=True)
 @click.option("--longest-wait", default=7200, show_default=True, help="In the cluster's seconds.")
+@click.option("--arrays", is_flag=True, help="Draw mostly arrays, starts and holds.")
 @click.option("--into", type=click.Path(file_okay=False, path_type=Path), default=TRACES)
-def main(control, seed, steps, longest_wait, into):
+def main(control, seed, steps, longest_wait, arrays, into):
     lab = RealLab(control)
-    drawer = (MauiDrawer if lab.scheduler == "maui" else Drawer)(seed, lab, longest_wait)
-    recorder = Recorder(lab, drawer, seed)
+    drawer = MauiDrawer if lab.scheduler == "maui" else ArrayDrawer if arrays else Drawer
+    recorder = Recorder(lab, drawer(seed, lab, longest_wait), seed)
     trace = recorder.trace
     try:
         for _ in recorder.record(steps):

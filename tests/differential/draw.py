@@ -20,7 +20,7 @@ class Drawer:
         self.faults = {}  # node: "crash" or "unplug"
         self.scripts = {}  # by job number
         self.view = {}
-        self.defers_end = False
+        self.defers_end = self.queue_is_limited = False
         # At a restart, 2.5.13 garbles the depend of a job that a whole array waits for. So a
         # sequence on that version has either restarts or such arrays.
         self.restarts = not lab.old or seed % 3 != 0
@@ -39,7 +39,8 @@ class Drawer:
         }  # fmt: skip
 
     def next(self, view):
-        self.view, weights = view, self.weights()
+        self.view = view
+        weights = self.weights()
         while True:
             if step := self.random.choices(list(weights), list(weights.values()))[0]():
                 return step
@@ -175,7 +176,10 @@ class Drawer:
             return Step(f"{'boot' if self.faults.pop(node) == 'crash' else 'plug'} {node}")
         well = [node for node in NODES if node not in self.faults]
         node = self.random.choice(well + [node for node in well if "jobs" in self.view[node]] * 3)
-        self.faults[node] = self.one_of("crash", "crash", "unplug")
+        # A pbs_mom that waits for a cut-off node of a wide job falls silent itself, off and on.
+        hosts = [self.view[job]["exec_host"] for job in self.jobs("RS")]
+        shared = any("+" in text and node in text for text in hosts)
+        self.faults[node] = self.one_of("crash", "crash", "crash" if shared else "unplug")
         return Step(f"{self.faults[node]} {node}")
 
     def restart(self):
@@ -188,6 +192,10 @@ class Drawer:
     def site_change(self):
         if self.random.random() < 0.25:
             return Step(f"create {MISSING}")
+        if not self.lab.old and (self.queue_is_limited or self.random.random() < 0.15):
+            self.queue_is_limited = not self.queue_is_limited
+            verb, value = ("set", " = 12") if self.queue_is_limited else ("unset", "")
+            return Step(f"root qmgr -c '{verb} queue batch max_queuable{value}'")
         drained = [node for node in NODES if "offline" in self.view[node]["state"]]
         if drained:
             return Step(f"root pbsnodes -c -N '' {drained[0]}")

@@ -94,6 +94,8 @@ class Recorder:
             return True
         if "Defer" in job.get("checkjob", "") and self.drawer.defers_end:
             return True
+        if job["substate"] == "60" and job["exec_host"].partition("/")[0] in self.drawer.faults:
+            return False
         ends_at_once = job["job_state"] == "R" and self._script(name).startswith("exit")
         return job["substate"] not in _SETTLED_SUBSTATES or ends_at_once
 

@@ -14,33 +14,39 @@ if TYPE_CHECKING:
 _IDLE_LIMIT = "300"
 
 
+def indices(request: str) -> list[int]:
+    return [
+        index
+        for first, _, last in (part.partition("-") for part in request.partition("%")[0].split(","))
+        for index in range(int(first), int(last or first) + 1)
+    ]
+
+
 def parse(server: "SimServer", request: str, idle_limit: str | None) -> SimArray:
     """From the values of qsub's -t and -i."""
     ranges, _, asked = request.partition("%")
-    indices = [
-        index
-        for first, _, last in (part.partition("-") for part in ranges.split(","))
-        for index in range(int(first), int(last or first) + 1)
-    ]
     most = server.settings.get("max_slot_limit")
     if asked and most and int(asked) > int(most):
         fault = "too large" if server.old else "invalid"
         said = f"Bad Job Array Request MSG=Requested slot limit {fault}, limit is {most}"
         raise Refusal(235, f"qsub: {said}" if server.old else f"qsub: submit error ({said})")
     limit = asked or most
-    array = SimArray(ranges if server.old else request, indices, uncreated=[*indices])
-    array.slot_limit = array.saved_slot_limit = int(limit) if limit else None
+    array = SimArray(
+        ranges if server.old else request, indices(request), uncreated=indices(request)
+    )
+    array.slot_limit = int(limit) if limit else None
+    array.on_disk = array.slot_limit, 0
     if server.major >= 6:
         array.idle_limit = int(idle_limit or server.settings.get("idle_slot_limit", _IDLE_LIMIT))
     return array
 
 
-def queue_is_full(server: "SimServer", name: str) -> bool:
+def queue_is_full(server: "SimServer", name: str, newcomers: int = 1) -> bool:
     most = server.queues[name].get("max_queuable")
     if most is None:
         return False
     jobs = (job for job in server.jobs.values() if job.queue == name and "[]" not in job.id)
-    return sum(job.state != "C" for job in jobs) >= int(most)
+    return sum(job.state != "C" for job in jobs) + newcomers > int(most)
 
 
 def make_members(server: "SimServer", parent: SimJob) -> None:
@@ -137,7 +143,7 @@ def count_end(server: "SimServer", job: SimJob, state: str, status: int) -> None
 
 
 def _after_counting(server: "SimServer", job: SimJob, array: SimArray) -> None:
-    array.saved_slot_limit = array.slot_limit
+    array.on_disk = array.slot_limit, array.running
     if parent := server.jobs.get(parent_of(job.id)):
         dependencies.settle_array(server, parent)
 

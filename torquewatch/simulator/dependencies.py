@@ -47,6 +47,7 @@ def settle(server: "SimServer", job: SimJob) -> None:
                 release(server, other, kind.replace("before", "after"), job.id)
             else:
                 _abort(server, other, f"Job deleted as result of dependency on job {job.id}")
+                server.save(other)
 
 
 def release(server: "SimServer", job: SimJob, kind: str, target: str) -> None:
@@ -95,7 +96,6 @@ def _hold(server: "SimServer", job: SimJob) -> None:
 def _abort(server: "SimServer", job: SimJob, why: str) -> None:
     """6.1 keeps the job as complete, with the reason added to its comment."""
     if job.state not in "QHW" and not (server.old and job.state == "C"):
-        server.save(job)
         return
     if "[]" not in job.id:
         server.log(f"Job;{job.id};{why}")

@@ -14,7 +14,8 @@ class SimArray:
     request: str
     indices: list[int]
     slot_limit: int | None = None
-    saved_slot_limit: int | None = None  # the array is saved only when a member starts or ends
+    # slot_limit and running, as they were saved when a member last started or ended.
+    on_disk: tuple[int | None, int] = (None, 0)
     idle_limit: int | None = None  # from 6.1, members are made only while fewer are idle
     uncreated: list[int] = field(default_factory=list)
     unlisted: list[int] = field(default_factory=list)  # on disk, but refused by a full queue

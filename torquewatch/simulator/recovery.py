@@ -34,7 +34,7 @@ def recover(server: "SimServer") -> None:
 def _read_back(server: "SimServer", job: SimJob) -> None:
     job.modified, job.kept_until, job.timer_stuck_until = False, None, 0
     if job.array:
-        job.array.slot_limit = job.array.saved_slot_limit
+        job.array.slot_limit, job.array.running = job.array.on_disk
     for name, value in job.on_disk._asdict().items() if job.on_disk else ():
         if name != "substate" or job.state == "C":  # the others' is worked out again
             setattr(job, name, value)

@@ -165,6 +165,8 @@ class SimServer:
     def change(self, job: SimJob) -> None:
         """To be called when a request has changed one of the job's attributes."""
         job.modified = True
+        if job.state in "RS" and job.rerun_when_it_ends:
+            job.substate = 60  # since the refused qrerun, though it shows only now
         self.evaluate(job)
 
     def start(self, job: SimJob, cores: dict[str, int]) -> bool:

@@ -39,7 +39,7 @@ def qsub(server: SimServer, user: str, words: list[str], script: str) -> str:
     bound = server.queues[job.queue].get("resources_default.neednodes")
     job.neednodes = bound or job.resources["nodes"]
     job.resources["nodect"] = str(sum(chunk.count for chunk in job.request.chunks))
-    if arrays.queue_is_full(server, job.queue):
+    if arrays.queue_is_full(server, job.queue, len(arrays.indices(options.get("-t", "0")))):
         raise Refusal(200, "qsub: submit error (Maximum number of jobs already in queue)")
     if "-t" in options:
         job.array = arrays.parse(server, options["-t"], options.get("-i"))
