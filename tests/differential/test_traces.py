@@ -16,9 +16,13 @@ def test_the_simulator_agrees(path):
 
 
 @pytest.mark.parametrize(
-    ("method", "symptom"),
-    [("_end_wait", "Execution_Time"), ("save", "mtime"), ("log_request", "log")],
+    ("function", "symptom"),
+    [
+        ("timers._end_wait", "Execution_Time"),
+        ("server.SimServer.save", "mtime"),
+        ("server.SimServer.log_request", "log"),
+    ],
 )
-def test_a_simulator_that_drifts_is_caught(monkeypatch, method, symptom):
-    monkeypatch.setattr(f"torquewatch.simulator.server.SimServer.{method}", lambda *_: None)
+def test_a_simulator_that_drifts_is_caught(monkeypatch, function, symptom):
+    monkeypatch.setattr(f"torquewatch.simulator.{function}", lambda *_: None)
     assert any(symptom in text for path in PATHS for _, text in differences(Trace.load(path)))

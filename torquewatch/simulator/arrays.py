@@ -159,7 +159,7 @@ def free_a_slot(server: "SimServer", job: SimJob) -> None:
 
 def count_removal(server: "SimServer", job: SimJob) -> None:
     if array := job.array:
-        array.purged += 1
+        array.purged, array.on_disk = array.purged + 1, (array.slot_limit, array.running)
         if array.purged == len(array.indices):
             server.jobs.pop(parent_of(job.id), None)
 

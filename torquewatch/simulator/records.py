@@ -14,7 +14,7 @@ class SimArray:
     request: str
     indices: list[int]
     slot_limit: int | None = None
-    # slot_limit and running, as they were saved when a member last started or ended.
+    # slot_limit and running, as they were saved when a member last started, ended or went.
     on_disk: tuple[int | None, int] = (None, 0)
     idle_limit: int | None = None  # from 6.1, members are made only while fewer are idle
     uncreated: list[int] = field(default_factory=list)

@@ -1,10 +1,10 @@
-"""The simulated pbs_server and its nodes: what happens to jobs as time passes."""
+"""The simulated pbs_server: its jobs and nodes, and how a job moves from state to state."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from torquewatch.cluster.ids import is_member, is_parent, short_id
-from torquewatch.simulator import arrays, dependencies, log, recovery
+from torquewatch.cluster.ids import is_member, short_id
+from torquewatch.simulator import arrays, dependencies, log, recovery, timers
 from torquewatch.simulator.records import Saved, SimJob, SimNode
 from torquewatch.simulator.reply import Refusal
 
@@ -73,64 +73,7 @@ class SimServer:
             return
         if self.monotonic >= self._version_line_due:
             self.log_version()
-        for node in self.nodes.values():
-            self._hear_from(node)
-        now = self.now
-        for job in [
-            job
-            for job in self.jobs.values()
-            if job.state == "R" or job.execution_time or job.kept_until
-        ]:
-            if job.execution_time and max(job.execution_time, job.timer_stuck_until) <= now:
-                self._end_wait(job)
-            if job.state == "R" and not is_parent(job.id):
-                self._progress(job)
-            elif job.kept_until and self.monotonic > job.kept_until:
-                self._stop_keeping(job)
-
-    def _stop_keeping(self, job: SimJob) -> None:
-        """6.1 keeps a job that was deleted before it ran twice as long."""
-        if job.state != "C":
-            job.kept_until = None
-        elif self.major >= 6 and job.comp_time is None and job.substate != dependencies.ABORTED:
-            job.comp_time, job.kept_until = self.now, (job.kept_until or 0) + self.keep_completed
-            self.save(job)
-        else:
-            self.remove(job)
-
-    def _hear_from(self, node: SimNode) -> None:
-        silence = self.monotonic - node.reported
-        if node.reachable and (silence >= node.report_every or node.rectime is None):
-            node.rectime, node.reported, node.down = self.now, self.monotonic, bool(node.fault)
-            node.processes = {run for run in node.processes if self._is_current(node, *run)}
-        elif silence > self.node_check_rate or node.power_state != "Running":
-            node.down = True
-
-    def _is_current(self, node: SimNode, job_id: str, start_count: int) -> bool:
-        job = self.jobs.get(job_id)
-        running_there = job is not None and job.state in "RSE" and node.name in job.slots
-        return running_there and self.jobs[job_id].start_count == start_count
-
-    def _end_wait(self, job: SimJob) -> None:
-        """Drops Execution_Time and saves the job, held or not. Nothing is logged."""
-        job.execution_time, job.modified = None, True
-        if job.state in "QHW":
-            self.evaluate(job)
-
-    def _progress(self, job: SimJob) -> None:
-        first, elapsed = self.first_node(job), self.monotonic - job.started
-        if not first.reachable:
-            return
-        job.used = int(elapsed)
-        if (job.id, job.start_count) not in first.processes:
-            self.finish(job, 0)  # after a reboot, pbs_mom finds the processes gone and reports 0
-        elif job.runtime <= job.walltime and elapsed >= job.runtime:
-            if first.stage_out_hangs:
-                self.set_state(job, "E", 52)
-            else:
-                self.finish(job, job.script_status)
-        elif elapsed > job.walltime + first.kill_delay:
-            self.finish(job, -10 if self.old else -11)
+        timers.advance(self)
 
     def save(self, job: SimJob) -> None:
         """Moves mtime if the job is marked as modified. 6.1 clears that mark only at a restart."""
