@@ -45,7 +45,7 @@ def _modify_members(server: SimServer, user: str, parent: SimJob, changes: dict[
     failed = False
     for member in server.members(parent):
         try:
-            modify(server, user, member, changes)
+            modify(server, user, member, changes, in_array=True)
             failed = failed and not server.old
         except Refusal:
             failed = True
@@ -54,7 +54,9 @@ def _modify_members(server: SimServer, user: str, parent: SimJob, changes: dict[
         raise Refusal(156, f"qalter: Invalid request MSG={said} {parent.id}")
 
 
-def modify(server: SimServer, user: str, job: SimJob, changes: dict[str, str]) -> None:
+def modify(
+    server: SimServer, user: str, job: SimJob, changes: dict[str, str], in_array: bool = False
+) -> None:
     """Any change works the state out again, so a failed stage-in's substate 37 becomes 30."""
     if job.state in "RS" and not is_parent(job.id) and changes.keys() - _WHILE_RUNNING:
         raise Refusal(167, f"qalter: Cannot modify attribute while job running  {job.id}")
@@ -73,6 +75,9 @@ def modify(server: SimServer, user: str, job: SimJob, changes: dict[str, str]) -
     job.modified |= bool(changes) or server.old
     server.evaluate(job)
     server.log_request(job, "Job Modified", user)
+    relayed = job.state in "RS" and job.slots and changes.keys() & job.resources.keys()
+    if relayed and not in_array and not server.first_node(job).reachable:  # the change stays
+        raise Refusal(224, f"qalter: Server could not connect to MOM {job.id}")
 
 
 def _move_wait(server: SimServer, job: SimJob, moment: int) -> None:

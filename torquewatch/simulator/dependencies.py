@@ -26,7 +26,7 @@ def register(server: "SimServer", job: SimJob) -> None:
             if (kind, job.id) not in other.array.waiting:
                 other.array.waiting.append((kind, job.id))
             settle_array(server, other)
-        elif not _is_unmet(server, kind, target):
+        elif not is_unmet(server, kind, target):
             job.after.remove((kind, target))
             job.empty_depend = True
             _update_hold(server, job)
@@ -75,13 +75,13 @@ def settle_array(server: "SimServer", parent: SimJob) -> None:
             _hold(server, job)
 
 
-def _is_unmet(server: "SimServer", kind: str, target: str) -> bool:
+def is_unmet(server: "SimServer", kind: str, target: str) -> bool:
     other = server.jobs.get(target)
     return other is None or other.state != "C" or (kind == "afterok" and other.outcome != 0)
 
 
 def _update_hold(server: "SimServer", job: SimJob) -> None:
-    if any(_is_unmet(server, *pair) for pair in job.after if not pair[0].endswith("array")):
+    if any(is_unmet(server, *pair) for pair in job.after if not pair[0].endswith("array")):
         _hold(server, job)
     elif job.substate == _HELD_FOR_DEPENDENCY:
         job.holds -= {"s"}

@@ -58,7 +58,9 @@ def _dependencies(server: SimServer, text: str) -> list[tuple[str, str]]:
     after = []
     for kind, *targets in (part.split(":") for part in text.split(",")):
         for target in targets:
-            if (other := server.find(target)) is None:
+            other = server.find(target)
+            on_a_job = other and not server.old and not kind.endswith("array")
+            if not other or (on_a_job and not dependencies.is_unmet(server, kind, other.id)):
                 raise Refusal(208, "qsub: submit error (Invalid Job Dependency)")
             after.append((kind, other.id))
     return after
