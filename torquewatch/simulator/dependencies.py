@@ -26,7 +26,7 @@ def register(server: "SimServer", job: SimJob) -> None:
             if (kind, job.id) not in other.array.waiting:
                 other.array.waiting.append((kind, job.id))
             settle_array(server, other)
-        elif not _is_unmet(server, kind, target):
+        elif not is_unmet(server, kind, target):
             job.after.remove((kind, target))
             job.empty_depend = True
             _update_hold(server, job)
@@ -47,6 +47,7 @@ def settle(server: "SimServer", job: SimJob) -> None:
                 release(server, other, kind.replace("before", "after"), job.id)
             else:
                 _abort(server, other, f"Job deleted as result of dependency on job {job.id}")
+                server.save(other)
 
 
 def release(server: "SimServer", job: SimJob, kind: str, target: str) -> None:
@@ -74,13 +75,13 @@ def settle_array(server: "SimServer", parent: SimJob) -> None:
             _hold(server, job)
 
 
-def _is_unmet(server: "SimServer", kind: str, target: str) -> bool:
+def is_unmet(server: "SimServer", kind: str, target: str) -> bool:
     other = server.jobs.get(target)
     return other is None or other.state != "C" or (kind == "afterok" and other.outcome != 0)
 
 
 def _update_hold(server: "SimServer", job: SimJob) -> None:
-    if any(_is_unmet(server, *pair) for pair in job.after if not pair[0].endswith("array")):
+    if any(is_unmet(server, *pair) for pair in job.after if not pair[0].endswith("array")):
         _hold(server, job)
     elif job.substate == _HELD_FOR_DEPENDENCY:
         job.holds -= {"s"}
@@ -95,7 +96,6 @@ def _hold(server: "SimServer", job: SimJob) -> None:
 def _abort(server: "SimServer", job: SimJob, why: str) -> None:
     """6.1 keeps the job as complete, with the reason added to its comment."""
     if job.state not in "QHW" and not (server.old and job.state == "C"):
-        server.save(job)
         return
     if "[]" not in job.id:
         server.log(f"Job;{job.id};{why}")

@@ -1,14 +1,12 @@
-"""The simulated pbs_server and its nodes: what happens to jobs as time passes."""
+"""The simulated pbs_server: its jobs and nodes, and how a job moves from state to state."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from torquewatch.cluster.ids import is_member, is_parent, short_id
-from torquewatch.simulator import arrays, dependencies, log, recovery
+from torquewatch.cluster.ids import is_member, short_id
+from torquewatch.simulator import arrays, dependencies, log, recovery, timers
 from torquewatch.simulator.records import Saved, SimJob, SimNode
 from torquewatch.simulator.reply import Refusal
-
-__all__ = ["SimJob", "SimNode", "SimServer"]
 
 STAGE_IN_RETRY = 1800
 _VERSION_LINE_EVERY = 300
@@ -19,6 +17,7 @@ class SimServer:
         self.version, self.major = version, int(version.partition(".")[0])
         self.monotonic, self.wall_offset = 1000.0, wall - 1000
         self.up = True
+        self.up_since = self.monotonic
         self.hung = False
         self.log_folder: Path | None = None
         self.node_check_rate = 20
@@ -74,69 +73,12 @@ class SimServer:
             return
         if self.monotonic >= self._version_line_due:
             self.log_version()
-        for node in self.nodes.values():
-            self._hear_from(node)
-        now = self.now
-        for job in [
-            job
-            for job in self.jobs.values()
-            if job.state == "R" or job.execution_time or job.kept_until
-        ]:
-            if job.execution_time and job.execution_time <= now:
-                self._end_wait(job)
-            if job.state == "R" and not is_parent(job.id):
-                self._progress(job)
-            elif job.kept_until and self.monotonic > job.kept_until:
-                self._stop_keeping(job)
-
-    def _stop_keeping(self, job: SimJob) -> None:
-        """6.1 keeps a job that was deleted before it ran twice as long."""
-        if job.state != "C":
-            job.kept_until = None
-        elif self.major >= 6 and job.comp_time is None and job.substate != dependencies.ABORTED:
-            job.comp_time, job.kept_until = self.now, (job.kept_until or 0) + self.keep_completed
-            self.save(job)
-        else:
-            self.remove(job)
-
-    def _hear_from(self, node: SimNode) -> None:
-        silence = self.monotonic - node.reported
-        if node.reachable and (silence >= node.report_every or node.rectime is None):
-            node.rectime, node.reported, node.down = self.now, self.monotonic, bool(node.fault)
-            node.processes = {run for run in node.processes if self._is_current(node, *run)}
-        elif silence > self.node_check_rate or node.power_state != "Running":
-            node.down = True
-
-    def _is_current(self, node: SimNode, job_id: str, start_count: int) -> bool:
-        job = self.jobs.get(job_id)
-        running_there = job is not None and job.state in "RSE" and node.name in job.slots
-        return running_there and self.jobs[job_id].start_count == start_count
-
-    def _end_wait(self, job: SimJob) -> None:
-        """Drops Execution_Time and saves the job, held or not. Nothing is logged."""
-        job.execution_time, job.modified = None, True
-        if job.state in "QHW":
-            self.evaluate(job)
-
-    def _progress(self, job: SimJob) -> None:
-        first, elapsed = self.first_node(job), self.monotonic - job.started
-        if not first.reachable:
-            return
-        job.used = int(elapsed)
-        if (job.id, job.start_count) not in first.processes:
-            self.finish(job, 0)  # after a reboot, pbs_mom finds the processes gone and reports 0
-        elif job.runtime <= job.walltime and elapsed >= job.runtime:
-            if first.stage_out_hangs:
-                self.set_state(job, "E", 52)
-            else:
-                self.finish(job, job.script_status)
-        elif elapsed > job.walltime + first.kill_delay:
-            self.finish(job, -10 if self.old else -11)
+        timers.advance(self)
 
     def save(self, job: SimJob) -> None:
         """Moves mtime if the job is marked as modified. 6.1 clears that mark only at a restart."""
         if job.modified or not self.old:
-            job.on_disk = Saved(job.holds, job.slots, job.substate, job.etime, job.execution_time)
+            job.on_disk = Saved(*(getattr(job, name) for name in Saved._fields))
         if job.modified:
             job.mtime, job.modified = self.now, self.major >= 6
 
@@ -166,6 +108,8 @@ class SimServer:
     def change(self, job: SimJob) -> None:
         """To be called when a request has changed one of the job's attributes."""
         job.modified = True
+        if job.state in "RS" and job.rerun_when_it_ends:
+            job.substate = 60  # since the refused qrerun, though it shows only now
         self.evaluate(job)
 
     def start(self, job: SimJob, cores: dict[str, int]) -> bool:
@@ -177,6 +121,8 @@ class SimServer:
         return True
 
     def run(self, job: SimJob, cores: dict[str, int], user: str) -> None:
+        if job.staged_in and job.slots and [*cores] != [self.first_node(job).name]:
+            raise Refusal(15059, "allocated nodes must match input file stagein location")
         for node in map(self.nodes.__getitem__, cores):
             if node.down or node.offline or len(node.free_cores) < cores[node.name]:
                 said = f"cannot allocate node '{node.name}' to job - node not currently available"
@@ -208,7 +154,7 @@ class SimServer:
             self.rerun(job)
             return
         self.occupy(job)
-        job.used, job.staged_in = 0, bool(job.stagein)
+        job.used, job.staged_in, job.rerun_when_it_ends = 0, bool(job.stagein), False
         for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
@@ -249,6 +195,9 @@ class SimServer:
     def finish(self, job: SimJob, status: int) -> None:
         """Its first node has reported that the job has ended."""
         job.exit_status = job.outcome = status
+        if job.rerun_when_it_ends:
+            self.rerun(job)
+            return
         job.comp_time, job.modified = self.now, True
         arrays.count_end(self, job, "R", status)
         self.complete(job)
@@ -273,6 +222,6 @@ class SimServer:
             arrays.count_removal(self, job)
 
     def restart(self) -> None:
-        self.up, self.hung = True, False
+        self.up, self.up_since, self.hung = True, self.monotonic, False
         self.log_version()
         recovery.recover(self)

@@ -36,9 +36,10 @@ def qsub(server: SimServer, user: str, words: list[str], script: str) -> str:
         script_status=int(status[1]) if status else 0,
     )
     server.next_number += 1
-    job.neednodes = job.resources["nodes"]
+    bound = server.queues[job.queue].get("resources_default.neednodes")
+    job.neednodes = bound or job.resources["nodes"]
     job.resources["nodect"] = str(sum(chunk.count for chunk in job.request.chunks))
-    if arrays.queue_is_full(server, job.queue):
+    if arrays.queue_is_full(server, job.queue, len(arrays.indices(options.get("-t", "0")))):
         raise Refusal(200, "qsub: submit error (Maximum number of jobs already in queue)")
     if "-t" in options:
         job.array = arrays.parse(server, options["-t"], options.get("-i"))
@@ -57,7 +58,9 @@ def _dependencies(server: SimServer, text: str) -> list[tuple[str, str]]:
     after = []
     for kind, *targets in (part.split(":") for part in text.split(",")):
         for target in targets:
-            if (other := server.find(target)) is None:
+            other = server.find(target)
+            on_a_job = other and not server.old and not kind.endswith("array")
+            if not other or (on_a_job and not dependencies.is_unmet(server, kind, other.id)):
                 raise Refusal(208, "qsub: submit error (Invalid Job Dependency)")
             after.append((kind, other.id))
     return after
