@@ -54,7 +54,7 @@ def test_the_how_to_rule_works_as_printed(tmp_path):
     config = write_site(tmp_path, {"far-future": rule})
     (tmp_path / "captures").mkdir()
     (tmp_path / "captures/incident").symlink_to(RECORDINGS / "torque-6.1.3/stage-in")
-    assert "2 hold, 0 do not" in cli("rules", "test", "far-future", config=config).stdout
+    assert "2 passed, 0 failed" in cli("rules", "test", "far-future", config=config).stdout
 
 
 def test_the_readmes_report_is_real():

@@ -24,7 +24,7 @@ def test_repair_does_only_what_is_allowed(live, watch):
     live.clock.sleep(400)
     result = run(watch(live, allow=[]), "repair", "--yes")
     assert (result.exit_code, live.job(job).holds) == (1, "")
-    assert "allow lacks hold, comment, release" in result.stdout
+    assert "allow in the config lacks hold, comment, release" in result.stdout
 
 
 @pytest.mark.parametrize("word", ["all", "-p", "1;2", "1 2"])

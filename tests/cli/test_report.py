@@ -40,7 +40,7 @@ def test_report_decides_as_the_daemon_would(live, armed):
     live.clock.sleep(7200)
     assert "repair:" in run(armed, "report").stdout
     armed.watch(600)
-    assert "wait: it must last 1 h; due in 50 min" in run(armed, "report").stdout
+    assert "wait: the fault must last 1 h first; due in 50 min" in run(armed, "report").stdout
 
 
 def test_the_report_leads_with_the_fault_and_stays_short(live, armed):

@@ -51,7 +51,7 @@ def test(names: tuple[str, ...], config: Path | None) -> None:
             line = f"{'FAIL' if outcome.fault else 'ok':<5} {rule.name} {kind}: {outcome.title}"
             click.echo(printable(f"{line}: {outcome.fault}" if outcome.fault else line))
             passed, failed = passed + (not outcome.fault), failed + bool(outcome.fault)
-    click.echo(f"examples: {passed} hold, {failed} do not")
+    click.echo(f"examples: {passed} passed, {failed} failed")
     sys.exit(int(failed > 0))
 
 

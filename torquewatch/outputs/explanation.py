@@ -167,7 +167,7 @@ def _in_line(view: ClusterView, job: Job) -> Iterator[Reason]:
         yield "the scheduler to start it", ""
     elif (fit := requests.judge(view, job)).verdict == "not-now":
         yield (
-            f"nodes: it cannot start, {fit.reason}",
+            f"nodes: it needs {listed(fit.down_nodes)}, down or drained",
             "Wait, or ask for other nodes with qalter -l.",
         )
     else:

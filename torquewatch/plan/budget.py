@@ -30,7 +30,7 @@ class Allowance:
         if not self.left(word):
             return f"the hourly budget of {budget} for {word} is spent"
         if self._by_owner[word, owner] >= one_users_share(self._config, word):
-            return f"the rest of the hourly budget for {word} is kept for other users"
+            return f"this user has had their share of the hourly budget for {word}"
         return ""
 
     def take(self, words: Sequence[Word], owner: str) -> str:

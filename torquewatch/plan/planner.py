@@ -166,7 +166,7 @@ class Planner:
             "due now",
             candidate.is_site_wide and "the fault is taken to be the site's, so no attempt is used",
             action.caveat(candidate),
-            confirms and "only if confirm_off then confirms it",
+            confirms and "it runs only if confirm_off says that the node is off",
         )
         reason = "; ".join(note for note in notes if isinstance(note, str) and note)
         decision = replace(
@@ -225,7 +225,10 @@ class Planner:
         if action is None:
             return None
         if (health := self._view.state.rules.get(rule.name)) and health.stopped:
-            return tell(f"the rule stopped after failures: torquewatch resume --rule {rule.name}")
+            return tell(
+                f"this rule stopped because its repairs kept failing. Fix the cause, then run "
+                f"torquewatch resume --rule {rule.name}"
+            )
         if not action.is_attempt or escalating(repair):
             return None
         if repair.attempts >= rule.file.attempts:
@@ -252,7 +255,9 @@ class Planner:
             return None
         if self._view.steady - seen.skipped_at > _TRY_AGAIN_AFTER:
             return None
-        return tell(f"its repair was called off {seen.skips} times in a row: {seen.skipped_for}")
+        return tell(
+            f"the last look called its repair off {seen.skips} times in a row: {seen.skipped_for}"
+        )
 
     def _is_exempt(self, finding: Finding) -> bool:
         job, exempt = finding.job, self._config.exempt
@@ -267,7 +272,7 @@ class Planner:
         needed = [s for name in repair.todo if not (s := step_named(repair.action, name)).optional]
         words = [*(step.word for step in needed), *(w for step in needed for w in step.also_needs)]
         if lacking := [word for word in words if word not in self._config.allow]:
-            reason += f"; not done, since allow lacks {', '.join(lacking)}"
+            reason += f"; not run, since allow in the config lacks {', '.join(lacking)}"
         spends = [step.word for step in needed] if ACTIONS[repair.action].uses_budget else []
         commands = preview(self._view, self._config, candidate.record, repair)
         return Decision(
@@ -283,11 +288,11 @@ class Planner:
             return decision
         if held_for is None:
             reason = (
-                f"it must last {span(after)}; how long it has been stuck is unknown, "
+                f"the fault must last {span(after)} first; how long it has been stuck is unknown, "
                 "since no daemon was watching"
             )
         else:
-            reason = f"it must last {span(after)}; due in {span(after - held_for)}"
+            reason = f"the fault must last {span(after)} first; due in {span(after - held_for)}"
         return replace(decision, verdict="wait", reason=reason, question="", takes=0)
 
 

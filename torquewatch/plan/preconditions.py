@@ -46,7 +46,7 @@ def held_back_on_purpose(candidate: Candidate[Job]) -> Objection | None:
 def may_be_mended(candidate: Candidate[Job]) -> Objection | None:
     job = candidate.record
     if job.state == "W" and job.substate != STAGE_IN_FAILED:
-        return wait("it may have been mended since it failed; TORQUE's next try will show")
+        return wait("the job may have been fixed since it failed; waiting for TORQUE's next try")
     return None
 
 
@@ -70,7 +70,7 @@ def whose_scheduler_hold(candidate: Candidate[Job]) -> Objection | None:
 def unchecked_neednodes(candidate: Candidate[Job]) -> str:
     if candidate.view.snapshot.rights == Rights.MANAGER:
         return ""
-    return "without a manager's rights, neednodes could not be checked"
+    return "neednodes could not be checked, since this account is no TORQUE manager"
 
 
 def against_removal(candidate: Candidate[Job]) -> Objection | None:
@@ -100,8 +100,8 @@ def may_have_unmade_tasks(candidate: Candidate[Job]) -> Objection | None:
         return None
     which = f"{unseen:,} of its tasks were never seen" if unseen else "its size is not known"
     return tell(
-        f"{which}, so some tasks may still be waiting to be made. A restart of pbs_server makes "
-        "them, if the queue has room under max_queuable",
+        f"{which}, so pbs_server may not have created all of them yet. A restart of pbs_server "
+        "creates them, if the queue has room under max_queuable",
         f"Are you sure that no task of {job.id} is still to run?",
     )
 

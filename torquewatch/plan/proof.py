@@ -85,7 +85,7 @@ def _may_be_alive(view: ClusterView, job: Job, silent: tuple[str, ...]) -> Objec
         gap = view.observed.report_gap.get(name, 0)
         lately = max(REPORTED_WITHIN, gap + _LATE_REPORT)
         if name not in nodes or abs(view.now - (nodes[name].rectime or 0)) > lately:
-            return wait(f"its node {name} is neither silent nor has reported lately")
+            return wait(f"{name} is not marked down but has not reported lately; it may be cut off")
     return None
 
 
@@ -101,14 +101,13 @@ def _lacks_the_sites_proof(
 ) -> Objection | None:
     view, config, names = candidate.view, candidate.config, listed(silent)
     if count := max(lost_together(view, name) for name in silent):
-        return tell(
-            f"{count} nodes fell silent together, so the network is the likelier fault", question
-        )
+        return tell(f"{count} nodes fell silent together, so check the network first", question)
     if config.confirm_off:
         return _against_confirming(view, silent, question)
     if config.trust_down_after is None:
         return tell(
-            f"{names} may only be cut off, and neither confirm_off nor trust_down_after is set",
+            f"{names} may only be cut off from the network and still running the job. "
+            "Neither confirm_off nor trust_down_after is set",
             question,
         )
     latest = max(view.state.steady(view.silences[name]) for name in silent)
@@ -127,12 +126,13 @@ def _against_confirming(
     for name in silent:
         if any(board.drained for board in _boards(view, view.snapshot.nodes[name])):
             return tell(
-                f"{name} was drained, and confirm_off might switch it off under someone's hands",
+                f"confirm_off was not run: {name} was drained, so someone may be working on it",
                 question,
             )
         if view.steady - view.state.not_confirmed_at.get(name, 0) < ASK_AGAIN_AFTER:
             return tell(
-                f"confirm_off could not confirm that {name} is off; it may only be cut off",
+                f"confirm_off could not confirm that {name} is off. It may only be cut off "
+                "from the network and still running the job",
                 question,
             )
     return None

@@ -64,7 +64,7 @@ def _review(view: ClusterView, repair: Repair) -> Change | None:
     if repair.hold:
         return _review_hold(view, repair, repair.hold, job)
     if doubted := set(repair.holds_in_doubt) & set(job.holds):
-        why = "its hold may be the late effect of a qhold by torquewatch"
+        why = "its hold may come from a qhold by torquewatch that took effect late"
         return repairs.leave(repair, why, hold=OwnHold(min(doubted), job.comment, job.mtime))
     if repair.phase != "following":
         return None

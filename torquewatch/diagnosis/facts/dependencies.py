@@ -47,7 +47,7 @@ def _fault(view: ClusterView, dependency: Dependency) -> str:
     if kind.endswith("array") != is_parent(target):
         right = f"{kind}array" if is_parent(target) else kind.removesuffix("array")
         what = "an array" if is_parent(target) else "no array"
-        return f"it waits with {kind} for {target}, which is {what}; that takes {right}"
+        return f"it depends on {target} with {kind}, but {target} is {what}, which needs {right}"
     if view.snapshot.is_gone(target):
         return f"it waits for {target} ({kind}), which no longer exists"
     other = view.snapshot.find(target)

@@ -35,7 +35,7 @@ class Qdel(Step[Job]):
         repair, crashed = outcome.repair, outcome.intent.ended_at is None
         if crashed and is_parent(repair.subject):
             # A server that keeps orphans shows no sign of whether the command has run.
-            return repairs.leave(repair, "torquewatch was stopped at its qdel")
+            return repairs.leave(repair, "torquewatch stopped during qdel, which may have run")
         tried = (
             (*repair.without_effect, repair.action) if outcome.accepted else repair.without_effect
         )

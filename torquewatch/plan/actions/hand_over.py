@@ -29,7 +29,7 @@ class HandOver(Action[Job]):
     def begin(self, candidate: Candidate[Job]) -> Repair:
         job = candidate.record
         command = " ".join([*owners_release(candidate.view, job)[:-1], short_id(job.id)])
-        outlook = f"{comments.HANDED_OVER}mend that and run {command} or delete the job"
+        outlook = f"{comments.HANDED_OVER}fix the cause and run {command} or delete the job"
         return self.attempt(
             candidate,
             self.steps,

@@ -86,7 +86,7 @@ class Hold(Action[Job]):
         if is_member(job.id) and arrays.has_slot_limit(view, job):
             return tell(
                 "it is not held, since its array has a slot limit, and each failed start keeps one "
-                f"slot taken. Mend the cause, then {arrays.raise_limit_advice(view, job)}"
+                f"slot taken. Fix the cause, then {arrays.raise_limit_advice(view, job)}"
             )
         if comments.is_a_persons(job.comment):
             return tell(preconditions.PERSONS_COMMENT)
