@@ -48,7 +48,7 @@ def _settings(watchdog: Watchdog) -> Iterator[Check]:
     try:
         site.refuse_unsafe_files()
     except ConfigError as error:
-        yield Check("fault", "config", str(error), "chown it to root and chmod go-w")
+        yield Check("fault", "config", str(error), "make root its owner, and run chmod go-w on it")
     if "hold" in allow and not {"comment", "release"} <= set(allow):
         yield Check("note", "config", "no job will be held", "allow comment and release too")
     if "purge" in allow and not site.config.confirm_off and site.config.trust_down_after is None:
@@ -110,15 +110,19 @@ def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
     if snapshot.rights == Rights.USER:
         yield Check("fault", "rights", snapshot.unknown["rights"], grant, 3)
     elif snapshot.rights == Rights.OPERATOR:
-        yield Check("note", "rights", "an operator's: neednodes cannot be seen or put right", grant)
+        text = "this user is an operator. Only a manager can see and correct a job's neednodes"
+        yield Check("note", "rights", text, grant)
     else:
-        yield Check("ok", "rights", "a manager's")
+        yield Check("ok", "rights", "this user is a manager")
     for source in sorted(snapshot.failed - {"rights", "scheduler"}):
         yield Check(
             "fault", source, snapshot.unknown[source], "run that command by hand as this user", 3
         )
     if not server.ends_stray_processes and {"requeue", "purge"} & set(watchdog.site.config.allow):
-        text = "some jobs on several nodes will go to a person, since stray processes would run on"
+        text = (
+            "some jobs that run on several nodes will not be requeued or purged, because "
+            "TORQUE would leave their processes running on the other nodes"
+        )
         yield Check(
             "note", "pbs_server", text, "on TORQUE 6: qmgr -c 'set server mom_job_sync = true'"
         )
@@ -127,8 +131,8 @@ def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
         yield Check("ok", "server log", str(watchdog.site.config.torque_home / "server_logs"))
     else:
         text = (
-            f"{acts.fault}. Without it, every requeue needs a person's word, and a job that "
-            "changes under torquewatch's hold goes to a person"
+            f"{acts.fault}. Without the log, you must confirm every requeue, and decide about "
+            "any job that changes while torquewatch holds it"
         )
         fix = "set torque_home to a folder whose server_logs this user can read"
         log_everything = "qmgr -c 'set server log_events = 511'"

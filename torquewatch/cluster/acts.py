@@ -24,7 +24,10 @@ class Act(Struct, frozen=True, gc=False):
 
 
 class Acts(Struct, frozen=True):
-    """Users may be able to forge lines, so these can stop a repair but never justify one alone."""
+    """What the server's log says was done to jobs.
+
+    Users may be able to forge lines, so these can stop a repair but never justify one alone.
+    """
 
     by_job: Mapping[str, Sequence[Act]] = {}  # by short id, oldest first
     whole_since: float | None = None  # every day's file from then on was read

@@ -17,7 +17,7 @@ def names_in(spec: str | None) -> tuple[str, ...]:
 
 
 def bindings(queue: Queue | None, policy: Policy, neednodes: str | None = None) -> list[Binding]:
-    """The queue's binding, and then that narrowed by a job's `neednodes`. Mostly there is none."""
+    """Lists the queue's binding, then the same narrowed by `neednodes`. Most jobs have none."""
     hosts: tuple[str, ...] = ()
     specs: tuple[str, ...] = ()
     if queue and not queue.routing:
@@ -34,7 +34,10 @@ def bindings(queue: Queue | None, policy: Policy, neednodes: str | None = None) 
 
 
 def fit_within(capacity: Capacity, resources: Resources, bound_by: list[Binding]) -> Fit:
-    """A binding never gives "never": the scheduler's own config may add features and hosts."""
+    """Judges a request on only the nodes that its bindings allow.
+
+    A binding never gives "never": the scheduler's own config may add features and hosts.
+    """
     whole = capacity.fit(resources)
     if not bound_by or whole.verdict == "never":
         return whole

@@ -22,7 +22,7 @@ class Dependency(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True, gc=False, omit_defaults=True):
-    """It has no environment and no qsub arguments, since both can hold secrets."""
+    """One job's record. Its environment and qsub arguments are left out: they can hold secrets."""
 
     id: str
     state: str
@@ -55,7 +55,7 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def run(self) -> tuple[int | None, int, str]:
-        """Differs for a later start of this job, and for another job under the same id."""
+        """Identifies this run. A later start differs, as does another job with the same id."""
         return self.ctime, self.start_count, self.exec_host
 
     @property
@@ -70,7 +70,7 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def dependencies(self) -> tuple[Dependency, ...]:
-        """Both directions: TORQUE notes `before…` on a job that others wait for."""
+        """Lists its dependencies in both directions. `before…` marks a job that others wait for."""
         found = []
         for clause in self.depend.split(",") if self.depend else ():
             kind, *targets = clause.strip().split(":")

@@ -51,7 +51,10 @@ class Server(Struct, frozen=True):
 
     @property
     def ends_stray_processes(self) -> bool:
-        """On 2.5, mom_job_sync leaves those on a job's other nodes. 6.1 was seen to end them."""
+        """Whether TORQUE ends the processes that a removed job leaves on its other nodes.
+
+        With mom_job_sync, 6.1 was seen to end them. 2.5 leaves them.
+        """
         return self.mom_job_sync and self.version.startswith(("6.", "7."))
 
     @property
@@ -60,17 +63,20 @@ class Server(Struct, frozen=True):
 
     @property
     def qrls_can_hang(self) -> bool:
-        """On a member of an array with a slot limit, once its count of running members is wrong."""
+        """Whether qrls on a member of an array with a slot limit can hang this server.
+
+        It happens once the array's count of running members is wrong.
+        """
         return not () < self._release < (5, 1)
 
     @property
     def shows_slot_limits(self) -> bool:
-        """An array's request keeps its %N. 2.5 drops it."""
+        """Whether an array's request still shows its slot limit (%N). 2.5 drops it."""
         return self._release >= (6, 1)
 
     @property
     def frees_slots(self) -> bool:
-        """A purge or a plain requeue gives a member's slot back. On 2.5 neither does."""
+        """Whether a purge or a plain requeue gives an array member's slot back. Not on 2.5."""
         return self._release >= (6, 1)
 
     @property

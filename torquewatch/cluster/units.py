@@ -36,7 +36,10 @@ def clock_text(seconds: int) -> str:
 
 
 def size_text(size: int) -> str:
-    """Rounded down, so that a limit which is quoted can be asked for."""
+    """Writes a size as qsub takes it.
+
+    It rounds down, so that a limit which is quoted can be asked for.
+    """
     for power in (3, 2, 1):
         unit = 1 << 10 * power
         if size >= 100 * unit or (size >= unit and size % unit == 0):

@@ -23,7 +23,7 @@ def sample_members(states: Mapping[str, str]) -> dict[str, str]:
 
 
 def parent_like(member: Job, array_request: str) -> Job:
-    """Members share their parent's request, dependency and owner."""
+    """Makes an array's record from a member's, which has the same request, dependency and owner."""
     return replace(
         member,
         id=parent_of(member.id),
@@ -35,7 +35,10 @@ def parent_like(member: Job, array_request: str) -> Job:
 
 
 def parent_from_table(row: Job, short: str, snapshot: Snapshot) -> Job:
-    """Has no ctime, which marks it as unfit to act on. The table cuts ids and queues short."""
+    """Makes an array's record from its row in qstat's table, which cuts ids and queues short.
+
+    The record has no ctime, which marks it as unfit to act on.
+    """
     server = "".join(next(iter(snapshot.states), "").partition(".")[1:])
     meant = [queue for name, queue in snapshot.queues.items() if name[:8] == row.queue]
     queue = max(meant, key=lambda queue: queue.routing).name if meant else row.queue

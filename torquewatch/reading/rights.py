@@ -19,7 +19,7 @@ def own_identity() -> str:
 
 
 def granted(server: Server, identity: str) -> Rights:
-    """What the server's lists give this user@host."""
+    """Looks up this user@host in the server's lists of managers and operators."""
     user, _, host = identity.partition("@")
 
     def names_us(entries: Iterable[str]) -> bool:
@@ -37,7 +37,7 @@ def _same_host(pattern: str, host: str) -> bool:
 
 
 def shown(jobs: Iterable[Job], assumed: Rights) -> Rights:
-    """What the records prove, which counts for more than the lists do."""
+    """Works out our rights from what the records show. That counts for more than the lists."""
     sample = list(islice((job for job in jobs if job.ctime is not None), _SAMPLE))
     if not sample:
         return assumed

@@ -11,6 +11,7 @@ from torquewatch.reading import arrays
 from torquewatch.reading.cache import JobCache, ReadLimits
 from torquewatch.reading.retry import retrying
 from torquewatch.system.errors import ReadError
+from torquewatch.system.text import counted
 from torquewatch.torque.commands import CommandReader
 from torquewatch.torque.survey import Survey
 
@@ -74,7 +75,10 @@ class Sampler:
     def _read_array_requests(
         self, snapshot: Snapshot, samples: Mapping[str, str], watched: Collection[str]
     ) -> None:
-        """A slot limit shows only on the parent, and reading one lists every plain job."""
+        """Reads the slot limits of the arrays that have a watched member.
+
+        A slot limit shows only on the parent, and reading a parent lists every plain job.
+        """
         known = self._array_requests = {
             parent: request for parent, request in self._array_requests.items() if parent in samples
         }
@@ -99,7 +103,7 @@ class Sampler:
         return self._note_unread(snapshot.with_jobs(wanted, self.fetch(wanted) | found))
 
     def _take_survey(self, snapshot: Snapshot, samples: Mapping[str, str]) -> list[str]:
-        """The short ids that are worth reading."""
+        """Surveys the whole queue, and returns the short ids that are worth reading in full."""
         survey = self._survey = self.reads.survey()
         self.empty_arrays = self._find_empty_arrays(snapshot, samples)
         dependants = [short_id(i) for i in self.reads.select("-h", "s") if not is_member(i)]
@@ -131,7 +135,7 @@ class Sampler:
         unknown = {key: why for key, why in snapshot.unknown.items() if key != "details"}
         if unread := len(snapshot.states) - len(snapshot.jobs):
             unknown["details"] = (
-                f"{unread:,} unremarkable jobs have been screened, not read in full"
+                f"{counted(unread, 'job')} showed no trouble when screened; not read in full"
             )
         empty = self.empty_arrays
         if empty and sum(not is_member(i) for i in snapshot.states) > self.limits.parents:

@@ -118,7 +118,10 @@ def _listed_jobs(showq: str, showhold: Callable[[], str]) -> tuple[dict[str, Sch
 
 
 def release_command(job: ScheduledJob) -> list[str]:
-    """The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on."""
+    """Builds the command that lifts a batch hold, with the id escaped and anchored.
+
+    The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on.
+    """
     return ["releasehold", "-b", f"^{re.escape(job.id)}$"]
 
 
@@ -165,7 +168,7 @@ class _Reader(ShowqReader):
         return self.commands.read("showhold")
 
     def _checkjob(self, name: str) -> str | None:
-        """None if Maui has no such job. Unlike releasehold, checkjob takes the id literally."""
+        """Runs checkjob, which takes the id literally. None if Maui has no such job."""
         result = self.commands.run("checkjob", "-v", name)
         # Further into its output, the same words may be a job's account.
         if b"cannot locate job" in result.stderr or _NO_SUCH_JOB.match(result.stdout):

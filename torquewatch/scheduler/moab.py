@@ -89,7 +89,7 @@ def make_schedule(jobs: dict[str, ScheduledJob], paused: bool) -> Schedule:
 
 
 def release_command(job: ScheduledJob, hold: str) -> list[str]:
-    """Without a hold type, mjobctl -u lifts people's holds too."""
+    """Builds the command that lifts one type of hold. With no type, people's holds would go too."""
     return ["mjobctl", "-u", hold, job.id]
 
 

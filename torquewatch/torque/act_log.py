@@ -29,7 +29,10 @@ _KINDS: dict[str, ActKind] = {
 
 
 class ActLog:
-    """Reads each line once. It knows files by inode, so a file that is renamed loses no line."""
+    """Follows the server's log, reading each line once.
+
+    It knows files by inode, so a file that is renamed loses no line.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

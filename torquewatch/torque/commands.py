@@ -55,7 +55,10 @@ class CommandReader:
         return rows if result.ok else None
 
     def parents(self) -> dict[str, Job]:
-        """Costs a full listing: asked for one parent, pbs_server also sends every plain job."""
+        """Reads the records of all arrays' parents.
+
+        This costs a full listing: asked for one parent, pbs_server also sends every plain job.
+        """
         listed = self._listing("qstat", "-x")
         return {job_id: job for job_id, job in listed.items() if is_parent(job_id)}
 

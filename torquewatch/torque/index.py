@@ -17,12 +17,15 @@ Select = Callable[..., list[str]]
 
 def parse_ids(text: str) -> list[str]:
     if text and (not text.endswith("\n") or _NOT_AN_ID.search(text)):
-        raise CutOffError("qselect printed a cut-off line, or one that is no job id")
+        raise CutOffError("qselect printed a cut-off line, or one that is not a job id")
     return text.split()
 
 
 def read_index(select: Select) -> dict[str, str]:
-    """Starts from one list of all jobs, so that none is missed by changing state meanwhile."""
+    """Reads every job's state.
+
+    It starts from one list of all jobs, so that none is missed by changing state meanwhile.
+    """
     states = dict.fromkeys(select(), "Q")
     for state in "HRC":
         states.update(dict.fromkeys(select("-s", state), state))

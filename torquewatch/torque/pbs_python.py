@@ -32,12 +32,12 @@ class _Answer(msgspec.Struct):
 
 
 def is_installed() -> bool:
-    """Other projects also have a module named pbs, but not the extension beside it."""
+    """Looks for pbs_python. Other projects also have a module named pbs, but no `_pbs`."""
     return all(importlib.util.find_spec(name) for name in ("pbs", "_pbs"))
 
 
 class PbsPythonReader(CommandReader):
-    """Nodes, queues and arrays' parents still come from the commands."""
+    """Reads jobs through pbs_python. Nodes, queues and arrays' parents come from the commands."""
 
     name = "pbs_python"
 
@@ -80,7 +80,7 @@ class PbsPythonReader(CommandReader):
 
 
 def _jobs(answer: _Answer) -> dict[str, Job]:
-    """Values are cleaned as XML's are, so that both readers give the same records."""
+    """Makes job records, cleaning values as XML's are, so that both readers agree."""
     return {
         job_id: make_job(
             job_id, {name: as_xml_text(value).strip() for name, value in record.items()}

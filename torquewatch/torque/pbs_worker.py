@@ -12,7 +12,7 @@ _UNKNOWN_JOB = 15001
 
 
 def _check(pbs: Any, tolerated: int = 0) -> None:
-    """An empty answer is also how libtorque reports a failure."""
+    """Checks an answer for failure, which libtorque also reports as an empty answer."""
     code, text = pbs.error()
     if code not in (0, tolerated):
         sys.exit(f"libtorque error {code}: {text}")

@@ -24,11 +24,11 @@ def parse_arguments(words: Sequence[str]) -> tuple[Options, list[str]]:
     try:
         return getopt.gnu_getopt(list(words), _QSUB_OPTIONS)
     except getopt.GetoptError as error:
-        raise ConfigError(f"qsub would not take that: {error}") from None
+        raise ConfigError(f"qsub would reject these options: {error}") from None
 
 
 def parse_directives(script: str, prefix: str = "#PBS") -> Options:
-    """Like qsub, it stops at the first command, and reads options even after a `#`."""
+    """Reads a script's directives as qsub does: up to the first command, and also after a `#`."""
     options: Options = []
     lines = iter(script.replace("\r\n", "\n").split("\n"))
     for line in lines:

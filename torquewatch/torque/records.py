@@ -82,7 +82,7 @@ def make_job(job_id: str, attributes: Attributes) -> Job:
 
 @lru_cache(maxsize=4096)
 def _resources(pairs: Resources) -> tuple[Resources, str | None]:
-    """Cached, so that the thousands of jobs with one request share one copy of it."""
+    """Parses a job's resource list. Cached, so that jobs with the same request share one copy."""
     given = {name.removeprefix(RESOURCE_PREFIX): value for name, value in pairs}
     neednodes = given.pop("neednodes", None)
     return tuple(sorted(given.items())), neednodes
@@ -90,7 +90,7 @@ def _resources(pairs: Resources) -> tuple[Resources, str | None]:
 
 @lru_cache(maxsize=4096)
 def _epoch(text: str | None) -> int | None:
-    """XML has epoch seconds. qstat -f has local time, with English names in any locale."""
+    """Parses a time: epoch seconds from XML, or local time with English names from qstat -f."""
     match = _LOCAL_TIME.fullmatch(text or "")
     if not match or match[1] not in _MONTHS:
         return parse_int(text)
@@ -124,7 +124,10 @@ def make_node(name: str, attributes: Attributes) -> Node:
 
 
 def _host_of_board(name: str, uname: str) -> str:
-    """A host can be called compute-0-1, so only its own report shows that a node is a board."""
+    """Finds the host of a node that is a NUMA board.
+
+    A host can be called compute-0-1, so only the node's own report shows that it is a board.
+    """
     host, _, board = name.rpartition("-")
     reported = [*uname.lower().split(), "", ""][1].partition(".")[0]
     return host if board.isdecimal() and reported == host.lower().partition(".")[0] else ""

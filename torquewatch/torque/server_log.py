@@ -19,7 +19,10 @@ _REJECTION = re.compile(
 
 
 def parse_rejections(text: str) -> dict[str, str]:
-    """By short id. A rejected release of a whole array is logged beside its first member."""
+    """Finds the rejected releases in a log, by short id.
+
+    A rejected release of a whole array is logged beside its first member.
+    """
     return {
         short_id(parent_of(job_id) if "[" in job_id else job_id): clip(reason)
         for reason, job_id in _REJECTION.findall(text)

@@ -16,7 +16,7 @@ _NUMBERS = re.compile(r"\d+")
 
 @dataclass(frozen=True)
 class Survey:
-    """All ids are short."""
+    """What qstat's table shows of the whole queue. All ids are short."""
 
     parents: dict[str, Job] = field(default_factory=dict)  # only state, owner and queue
     overrunning: list[str] = field(default_factory=list)

@@ -15,7 +15,7 @@ _ENVIRONMENT = re.compile(r"<(Variable_List|submit_args)>[^<]*</\1>")
 
 
 def without_environments(text: str) -> str:
-    """qsub's arguments go too, since -v puts values there."""
+    """Removes jobs' environments, and qsub's arguments too, since -v puts values there."""
     return _ENVIRONMENT.sub("", text)
 
 
