@@ -71,6 +71,7 @@ class Day:
         self.counts = Counts(self.truth, daemon, folder)
         self.jobs, self.scheduled = {}, {}  # as of the last look
         self.inputs, self.troubles, self.memory = [], [], []
+        self.withheld = None  # during an outage: the input files that appear when it ends
         self._stories, self._order = [], itertools.count()
         self._looks = self._unanswered = 0
 
@@ -100,6 +101,12 @@ class Day:
         if job in self.jobs:
             self.people.note("root", job, "releasehold -a")
             yield from self.insist(f"releasehold -a '^{job}$'")
+
+    def provide(self, path):
+        if self.withheld is None:
+            self.site.create_file(path)
+        else:
+            self.withheld.append(path)
 
     def delete_if_queued(self, job):
         if job in self.jobs and self.jobs[job].state != "C":

@@ -101,7 +101,7 @@ def _held(day, kind, options=""):
 
 def file_comes_back(day, options=""):
     _, path = yield from _held(day, "file comes back", options)
-    day.site.create_file(path)
+    day.provide(path)
 
 
 def file_never_comes(day, options=""):
@@ -109,7 +109,7 @@ def file_never_comes(day, options=""):
     yield 3 * HOUR + 35 * MINUTE
     record = day.jobs.get(job)
     if record and record.holds == {"u"} and not options and day.random.random() < 0.5:
-        day.site.create_file(path)
+        day.provide(path)
         day.people.lift(job, "u")
     else:
         day.delete_if_queued(job)
@@ -124,20 +124,20 @@ def limited_array_fails(day):
 def owner_mends_the_path(day):
     job, _ = yield from _held(day, "owner mends path")
     path, stage_in = _input(day)
-    day.site.create_file(path)
+    day.provide(path)
     day.people.owner(job, f"qalter {stage_in}")
 
 
 def owner_adds_a_dependant(day):
     job, path = yield from _held(day, "gets a dependant")
     day.people.dependant(job)
-    day.site.create_file(path)
+    day.provide(path)
 
 
 def owner_holds_it_too(day, options=""):
     job, path = yield from _held(day, "owner holds too", options)
     day.people.hold(job, "u")
-    day.site.create_file(path)
+    day.provide(path)
     yield 50 * MINUTE
     if options:
         day.people.delete(job)
@@ -148,7 +148,7 @@ def owner_holds_it_too(day, options=""):
 def administrator_holds_it_too(day):
     job, path = yield from _held(day, "admin holds too")
     day.people.hold(job, "o")
-    day.site.create_file(path)
+    day.provide(path)
     yield 50 * MINUTE
     day.people.lift(job, "o")
 
@@ -156,7 +156,7 @@ def administrator_holds_it_too(day):
 def administrator_comments_on_the_hold(day):
     job, path = yield from _held(day, "comment on hold")
     day.people.comment(job)
-    day.site.create_file(path)
+    day.provide(path)
     yield 50 * MINUTE
     day.people.lift(job, "o")
 
@@ -166,7 +166,7 @@ def administrator_comments_first(day):
     yield from day.until(job, lambda record: record.failed_stage_in, 20 * MINUTE)
     day.people.comment(job)
     yield 25 * MINUTE
-    day.site.create_file(path)
+    day.provide(path)
 
 
 def owner_alters_first(day):
@@ -175,16 +175,19 @@ def owner_alters_first(day):
     yield from day.until(job, lambda record: record.failed_stage_in, 20 * MINUTE)
     day.people.owner(job, "qalter -N renamed")
     yield 25 * MINUTE
-    day.site.create_file(path)
+    day.provide(path)
 
 
 def outage(day):
-    """Three users' files are away for longer than three attempts would last."""
+    """The file server is away for longer than three attempts would last, so no stage-in works."""
+    day.withheld = []
     failing = [_failing(day, "outage", user=user) for user in USERS]
-    for job, _ in failing:
+    for job, path in failing:
+        day.provide(path)
         yield from day.until(job, lambda record: record.failed_stage_in or record.holds, HOUR)
     day.truth.begin("outage", "cluster", day.site.now())
     yield 3 * HOUR + 20 * MINUTE
     day.truth.end("outage", "cluster", day.site.now())
-    for _, path in failing:
-        day.site.create_file(path)
+    paths, day.withheld = day.withheld, None
+    for path in paths:
+        day.provide(path)

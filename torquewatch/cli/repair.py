@@ -5,7 +5,7 @@ import click
 
 from torquewatch.cli import common, options
 from torquewatch.cluster.ids import names_job
-from torquewatch.outputs.history import event_line
+from torquewatch.outputs.history import short_lines
 from torquewatch.outputs.report import decision_lines
 from torquewatch.system.errors import ReadError
 from torquewatch.system.text import counted, printable
@@ -54,6 +54,6 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
     if chosen and not yes and not click.confirm(f"Carry out {counted(len(chosen), 'repair')}?"):
         chosen = []
     events = watchdog.repair(shown, chosen)
-    common.print_lines([event_line(event) for event in events] or ["Nothing was changed."])
+    common.print_lines(short_lines(events) or ["Nothing was changed."])
     mended = {e.subject for e in events if e.kind == "result" and e.detail["outcome"] == "worked"}
     sys.exit(int(any(decision.finding.subject not in mended for decision in decisions)))
