@@ -8,6 +8,7 @@ import click
 from torquewatch.cli import SUMMARIES, load_command
 from torquewatch.daemon.metrics import GAUGES
 from torquewatch.diagnosis.facts import FACTS
+from torquewatch.plan.repairs import PHASES, TRANSITIONS
 from torquewatch.site import load_rules
 from torquewatch.system.text import span
 
@@ -33,7 +34,7 @@ def rules():
             load_rules(None).items(), key=lambda item: (not item[1].file.repair, item[0])
         )
     )
-    return table("Rule", "Finds", "Must last", "Ladder", rows=rows)
+    return table("Rule", "Finds", "Must last", "Actions", rows=rows)
 
 
 def facts():
@@ -73,8 +74,17 @@ def commands():
     return table("Command", "What it does", "Options", rows=rows(loaded, ""))
 
 
+def phases():
+    arrows = (f"    {a} --> {b}: {when}\n" for (a, b), when in TRANSITIONS.items())
+    drawing = "".join(arrows).replace("handed-over", "handed_over")
+    rows = ((f"`{name}`", meaning) for name, meaning in PHASES.items())
+    return f"```mermaid\nstateDiagram-v2\n    [*] --> idle\n{drawing}```\n\n" + table(
+        "Phase", "Meaning", rows=rows
+    )
+
+
 def regenerated(text):
-    makers = {maker.__name__: maker for maker in (rules, facts, gauges, commands)}
+    makers = {maker.__name__: maker for maker in (rules, facts, gauges, commands, phases)}
     return _BLOCK.sub(lambda match: match[1] + makers[match[2]]() + match[3], text)
 
 

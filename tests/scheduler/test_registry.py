@@ -43,7 +43,6 @@ def test_one_new_file_is_recognised_and_can_be_configured(tmp_path):
     assert printed.split() == ["other", "other"]
 
 
-@pytest.mark.xfail(strict=True, reason="observe.py and remedy/ do not use the interface yet")
 def test_no_other_file_compares_with_a_schedulers_name():
     package, names = Path(torquewatch.__file__).parent, {s.kind for s in known()}
     found = [

@@ -117,14 +117,6 @@ def _listed_jobs(showq: str, showhold: Callable[[], str]) -> tuple[dict[str, Sch
     return held | jobs, f"{incomplete}; showhold gave Maui's holds, but other jobs may be missing"
 
 
-def release_command(job: ScheduledJob) -> list[str]:
-    """Builds the command that lifts a batch hold, with the id escaped and anchored.
-
-    The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on.
-    """
-    return ["releasehold", "-b", f"^{re.escape(job.id)}$"]
-
-
 class _Reader(ShowqReader):
     def __init__(self, scheduler: Scheduler, commands: Commands) -> None:
         super().__init__(scheduler, commands)
@@ -270,7 +262,11 @@ class Maui(ShowqScheduler):
         return ""
 
     def release_command(self, scheduled: ScheduledJob) -> list[str]:
-        return release_command(scheduled)
+        """Builds the command that lifts a batch hold, with the id escaped and anchored.
+
+        The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on.
+        """
+        return ["releasehold", "-b", f"^{re.escape(scheduled.id)}$"]
 
     def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
         return "batch" not in scheduled.holds

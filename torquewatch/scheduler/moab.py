@@ -88,12 +88,7 @@ def make_schedule(jobs: dict[str, ScheduledJob], paused: bool) -> Schedule:
     return Schedule(jobs, paused, at_capacity=full)
 
 
-def release_command(job: ScheduledJob, hold: str) -> list[str]:
-    """Builds the command that lifts one type of hold. With no type, people's holds would go too."""
-    return ["mjobctl", "-u", hold, job.id]
-
-
-def names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> bool:
+def _names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> bool:
     """Whether its id is safe as an argument, which Moab may read as an unanchored pattern."""
     if not _PLAIN_ID.fullmatch(job.id):
         return False
@@ -170,12 +165,13 @@ class Moab(ShowqScheduler):
         return replace(history, holds=holds, stamp=stamp, set_by_scheduler=bool(holds) and by_moab)
 
     def unsafe_to_release(self, scheduled: ScheduledJob, snapshot: Snapshot) -> str:
-        if names_only_itself(scheduled, snapshot.schedule, snapshot.policy):
+        if _names_only_itself(scheduled, snapshot.schedule, snapshot.policy):
             return ""
         return f"Moab might read the id {scheduled.id} as a pattern that other jobs match"
 
     def release_command(self, scheduled: ScheduledJob) -> list[str]:
-        return release_command(scheduled, min(scheduled.scheduler_holds))
+        """Names one type of hold. With no type, mjobctl lifts people's holds too."""
+        return ["mjobctl", "-u", min(scheduled.scheduler_holds), scheduled.id]
 
     def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
         return ("defer" if "defer" in argv else "batch") not in scheduled.holds
