@@ -91,6 +91,7 @@ def _enqueue(server: "SimServer", parent: SimJob, index: int, first_batch: bool)
     if not first_batch:
         member.state = "T"
         server.evaluate(member)
+        member.etime = parent.etime or member.etime
     dependencies.register(server, member)
 
 
