@@ -17,11 +17,11 @@ def advance(server: "SimServer") -> None:
     for job in [
         job
         for job in server.jobs.values()
-        if job.state == "R" or job.execution_time or job.kept_until
+        if job.state in "RS" or job.execution_time or job.kept_until
     ]:
         if job.execution_time and max(job.execution_time, job.timer_stuck_until) <= now:
             _end_wait(server, job)
-        if job.state == "R" and not is_parent(job.id):
+        if job.state in "RS" and not is_parent(job.id):
             _progress(server, job)
         elif job.kept_until and server.monotonic > job.kept_until:
             _stop_keeping(server, job)
@@ -67,6 +67,8 @@ def _progress(server: "SimServer", job: SimJob) -> None:
     job.used = int(elapsed)
     if (job.id, job.start_count) not in first.processes:
         server.finish(job, 0)  # after a reboot, pbs_mom finds the processes gone and reports 0
+    elif job.state == "S":
+        return
     elif job.runtime <= job.walltime and elapsed >= job.runtime:
         if first.stage_out_hangs:
             server.set_state(job, "E", 52)
