@@ -13,8 +13,8 @@ def on_dead_node(lab, options="-l nodes=node01"):
     return job
 
 
-def batch_held(lab):
-    lab.cluster.scheduler.defer_time = 150
+def batch_held(lab, defer_time=150):
+    lab.cluster.scheduler.defer_time = defer_time
     lab.crash("node03")
     return lab.submit("alice", "-l nodes=node03")
 

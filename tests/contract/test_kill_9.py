@@ -12,7 +12,8 @@ from itertools import count
 
 import pytest
 
-from tests.contract.stages import batch_held, on_dead_node
+from tests.contract import stages
+from tests.contract.stages import on_dead_node
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher, is_change
@@ -24,6 +25,8 @@ RULES = {
     **dict.fromkeys(("job-on-dead-node", "scheduler-hold", "rm-failure"), 'retry_after = "2m"'),
 }
 POLLS_TO_RECOVER = 6
+# A poll must fall within the defer that comes with Maui's batch hold.
+batch_held = partial(stages.batch_held, defer_time=200)
 
 # name: (flavour, how the job gets stuck, polls that the whole ladder takes)
 LADDERS = {

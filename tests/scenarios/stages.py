@@ -1,7 +1,6 @@
 """Steps that several scenarios share."""
 
 import re
-import shlex
 
 
 def stage_in_option(path):
@@ -30,9 +29,8 @@ def submit_array(lab, options, script="sleep 3000"):
     return parent, lambda index: parent.replace("[]", f"[{index}]")
 
 
-def follow(lab, user, advice, command, **values):
+def follow(lab, user, advice, command, limit=None):
     """Runs the command that the advice gives, as a person would type it."""
-    found = re.search(rf"{command} (?:\S+ )??'?\d+(?:\[\d*\])?(?:\.[\w.]*\w)?'?", advice)
+    found = re.search(rf"{command} (?:\S+ )??'?\d++(?!%)(?:\[\d*\])?(?:\.[\w.]*\w)?'?", advice)
     assert found, advice
-    words = [values.get(word.lstrip("%"), word) for word in shlex.split(found[0])]
-    lab.must(user, shlex.join(words))
+    lab.must(user, found[0].replace("%N", f"%{limit}"))

@@ -34,9 +34,21 @@ def test_a_failed_stage_in_under_a_slot_limit_goes_to_a_person(lab, shipped, mis
     assert watcher.changes == []
 
     lab.create_file(missing_file)
-    follow(lab, "alice", watcher.decision(member(1)).reason, "qalter -t", N="%4")
+    follow(lab, "alice", watcher.decision(member(1)).reason, "qalter -t", limit=4)
     watcher.until(lambda: any(runs_again(lab, member(index)) for index in range(1, 5)))
     assert not [argv for argv in watcher.changes if argv[0] == "qrls"]
+
+
+def test_raising_the_limit_as_advised_runs_no_finished_task_again(lab, shipped):
+    lab.must("root", "qmgr -c 'set server keep_completed = 36000'")
+    member = limited_array(lab, "%2", "")
+    lab.must("alice", f"qdel '{member(2)}'")
+    lab.wait_until(lambda: lab.job(member(2)).state == "C")
+    lab.crash(lab.job(member(1)).nodes[0])
+    watcher = shipped(lab)
+    watcher.until(lambda: watcher.verdict(member(1)) == ("job-on-dead-node", "tell"))
+    follow(lab, "alice", watcher.decision(member(1)).reason, "qalter -t", limit=3)
+    assert lab.job(member(2)).state == "C"
 
 
 def test_a_member_without_a_limit_is_held_and_lifted(lab, shipped, missing_file):
@@ -103,7 +115,7 @@ def test_no_forced_requeue_takes_an_arrays_slot(lab, shipped, limit):
 
     advice = watcher.decision(member(1)).reason
     follow(lab, "root", advice, "qrerun -f")
-    follow(lab, "alice", advice, "qalter -t", N="%3")
+    follow(lab, "alice", advice, "qalter -t", limit=3)
     others = range(3, 4) if limit in LIMITS[:2] else ()
     watcher.until(lambda: any(runs_again(lab, member(index)) for index in (1, *others)))
 

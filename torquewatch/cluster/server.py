@@ -70,6 +70,11 @@ class Server(Struct, frozen=True):
         return not () < self._release < (5, 1)
 
     @property
+    def qalter_revives_members(self) -> bool:
+        """Whether qalter on a whole array queues its completed members again, as on 2.5."""
+        return self._release < (4, 2)
+
+    @property
     def shows_slot_limits(self) -> bool:
         """Whether an array's request still shows its slot limit (%N). 2.5 drops it."""
         return self._release >= (6, 1)

@@ -47,8 +47,17 @@ def _has_members_behind_a_limit(view: ClusterView, parent: str) -> bool:
     return False
 
 
+def limit_command(view: ClusterView, member: Job) -> str:
+    """Sets the slot limit to N, with the reason where the command looks odd."""
+    parent = shlex.quote(parent_of(member.id))
+    if not view.snapshot.server.qalter_revives_members:
+        return f"qalter -t %N {parent}"
+    # A range confines qalter to its members, and 99999 is the highest index there can be.
+    return f"qalter -t 99999%N {parent} (without 99999, finished tasks would run again)"
+
+
 def raise_limit_advice(view: ClusterView, member: Job) -> str:
-    command = shlex.join(["qalter", "-t", "%N", parent_of(member.id)])
+    command = limit_command(view, member)
     advice = f"raise the array's limit by one for each lost slot, with {command}"
     if view.snapshot.server.qrls_can_hang:
         return f"{advice}. Do not run qrls on this array: that can hang pbs_server"

@@ -6,7 +6,7 @@ from typing import Any
 
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
-from torquewatch.diagnosis.arrays import owners_release
+from torquewatch.diagnosis.arrays import limit_command, owners_release
 from torquewatch.diagnosis.facts import holds, requests
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Event
@@ -125,7 +125,7 @@ def _held_in_torque(view: ClusterView, job: Job) -> Iterator[Reason]:
         state = f", which is {_STATES.get(other.state, other.state)}" if other else ""
         yield f"a dependency ({dependency.kind}) on job {dependency.target}{state}", ""
     if job.state == "H" and not own and not set(job.holds) & set("uos"):
-        yield "its array's slot limit", "Wait, or raise the limit with qalter -t."
+        yield "its array's slot limit", f"Wait, or raise the limit: {limit_command(view, job)}"
     if job.state == "W" and job.execution_time:
         when = local_time(min(job.execution_time, 2**35))
         # An owner cannot see the substate, but only a failed stage-in leaves a waiting job a node.

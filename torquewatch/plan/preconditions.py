@@ -100,8 +100,8 @@ def may_have_unmade_tasks(candidate: Candidate[Job]) -> Objection | None:
         return None
     which = f"{unseen:,} of its tasks were never seen" if unseen else "its size is not known"
     return tell(
-        f"{which}, so pbs_server may not have created all of them yet. A restart of pbs_server "
-        "creates them, if the queue has room under max_queuable",
+        f"{which}, so pbs_server may not have created all of them yet. If the queue has room "
+        "under max_queuable, a restart of pbs_server creates at least the next one",
         f"Are you sure that no task of {job.id} is still to run?",
     )
 

@@ -17,8 +17,14 @@ def qalter(server: SimServer, user: str, words: list[str]) -> str:
     pairs, ids = getopt.getopt(words, "W:a:l:N:h:r:t:")
     changes = _changes(pairs)
     if (job := server.find(ids[0])) and is_parent(job.id):  # whose it is, is checked only later
-        if limit := dict(pairs).get("-t", "").partition("%")[2]:
+        tasks, _, limit = dict(pairs).get("-t", "").partition("%")
+        if limit:
             arrays.set_slot_limit(server, job, int(limit))
+        if tasks:
+            for member in server.members(job):
+                if member.index in arrays.indices(tasks):
+                    modify(server, user, member, changes, in_array=True)
+            return ""
         _modify_members(server, user, job, changes)
     modify(server, user, requested_job(server, user, "qalter", ids[0]), changes)
     return ""
