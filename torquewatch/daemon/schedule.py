@@ -64,6 +64,9 @@ class PollSchedule:
         if abs((offset := _clock_offset()) - self._clock_offset) > _SMALLEST_STEP:
             self._clock_offset = offset
             self._reschedule()
+        elif time.monotonic() >= self._trigger.due:
+            # Under faketime, as on a test cluster with a fast clock, its timed wait never ends.
+            self._scheduler.wakeup()
 
     def stop(self) -> None:
         """Starts no more polls, and waits for the one that is running."""
