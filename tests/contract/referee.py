@@ -73,6 +73,8 @@ class Referee:
     def step_the_clock(self, seconds):
         self.server.wall_offset += seconds
         self.unwatched.update(self.server.jobs)  # their age no longer shows how many defers fit
+        if seconds >= 86400:  # the new day has no log file yet, which looks like a lost one
+            self.disturbed.update(self.own_holds)
 
     def judge(self, argv):
         Referee.changes += 1
