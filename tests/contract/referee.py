@@ -73,7 +73,7 @@ class Referee:
     def step_the_clock(self, seconds):
         self.server.wall_offset += seconds
         self.unwatched.update(self.server.jobs)  # their age no longer shows how many defers fit
-        if seconds >= 86400:  # the new day has no log file yet, which looks like a lost one
+        if abs(seconds) >= 86400:  # the log then lacks today's file, or is out of order
             self.disturbed.update(self.own_holds)
 
     def judge(self, argv):

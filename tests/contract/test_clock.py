@@ -103,3 +103,13 @@ def stepping_the_clock(lab, seconds):
         return run()
 
     return answer
+
+
+def test_a_step_back_to_an_earlier_day_hides_no_administrators_hold(sim, watch):
+    job, watcher = failed_stage_in(sim), watch(sim)
+    watcher.until(lambda: "Held for" in sim.job(job).comment)
+    sim.server.wall_offset -= 86400
+    sim.must("root", f"qhold -h o {job}")
+    watcher.watch(3600)
+    assert sim.job(job).holds == "o"
+    assert "the clock has stepped back" in watcher.decision(job).reason

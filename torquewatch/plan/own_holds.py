@@ -5,6 +5,7 @@ its owner's acts and with TORQUE's timer. The server's log can, where our own co
 """
 
 from collections.abc import Sequence
+from datetime import date
 
 from msgspec.structs import replace
 
@@ -83,6 +84,9 @@ def doubt(view: ClusterView, hold: OwnHold, job: Job) -> str:
         return "someone replaced torquewatch's comment"
     if is_member(job.id) and arrays.held_as_a_whole(view, job):
         return "an administrator has held its whole array"
+    # A person's hold would now be logged in an earlier file, and seem older than ours.
+    if hold.logged_at and date.fromtimestamp(view.now) < date.fromtimestamp(hold.logged_at):
+        return "the clock has stepped back to an earlier day, so the server's log is out of order"
     acts = _acts_of_others(view, hold, job)
     unchanged = job.mtime == after_timer(hold, job).mtime
     if arrays.has_hold_of_no_kind(job):
