@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from torquewatch.cluster.fit import Capacity
+from torquewatch.cluster.fit import Capacity, Fit
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import HoldHistory, ScheduledJob
 from torquewatch.cluster.server import Queue
@@ -39,6 +39,7 @@ class ClusterView:
         self.site_wide: dict[str, SiteWideFault] = {}  # by rule
         self.errors: dict[str, str] = {}  # by rule: a fault of torquewatch's own in judging it
         self.missed: set[str] = set()  # sources that were asked for and not read
+        self.fits: dict[tuple[str, Resources, str | None], Fit] = {}  # by queue and request
         self._answers: dict[tuple[object, str], bool] = {}
 
     def with_state(self, state: State) -> "ClusterView":

@@ -1,7 +1,5 @@
 """Facts about what a job asks for."""
 
-from weakref import WeakKeyDictionary
-
 from torquewatch.cluster.admission import (
     admit,
     broken_limit,
@@ -9,15 +7,12 @@ from torquewatch.cluster.admission import (
 )
 from torquewatch.cluster.binding import bindings, fit_within, names_in
 from torquewatch.cluster.fit import Fit
-from torquewatch.cluster.job import Job, Resources
+from torquewatch.cluster.job import Job
 from torquewatch.cluster.request import parse_request
 from torquewatch.cluster.server import Queue
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.scheduler import named
-
-# A routing queue can hold thousands of jobs with one request.
-_ROUTED: WeakKeyDictionary[ClusterView, dict[tuple[str, Resources], Fit]] = WeakKeyDictionary()
 
 
 def _on_nodes(view: ClusterView, job: Job) -> Fit:
@@ -50,13 +45,21 @@ def _held_for_a_limit(view: ClusterView, job: Job, queue: Queue) -> Fit | None:
 
 def judge(view: ClusterView, job: Job) -> Fit:
     """Decides whether a submitted job could run on this cluster."""
+    scheduled = view.read.scheduled(job)
+    if scheduled and (scheduled.features or scheduled.scheduler_holds):
+        return _judge(view, job)
+    # Thousands of jobs can share one request, and nothing else sets them apart.
+    key = job.queue, job.resources, job.neednodes
+    if (fit := view.fits.get(key)) is None:
+        fit = view.fits[key] = _judge(view, job)
+    return fit
+
+
+def _judge(view: ClusterView, job: Job) -> Fit:
     queue = view.queue_if_saved(job)
     if queue and queue.routing:
-        known, key = _ROUTED.setdefault(view, {}), (queue.name, job.resources)
-        if key not in known:
-            requests = possible_requests(job.resources, queue, view.snapshot.server)
-            known[key] = admit(view.snapshot, view.capacity, requests, queue)
-        return known[key]
+        requests = possible_requests(job.resources, queue, view.snapshot.server)
+        return admit(view.snapshot, view.capacity, requests, queue)
     on_nodes = _on_nodes(view, job)
     if queue is None or parse_request(job.resources).not_understood:
         return on_nodes
