@@ -33,7 +33,9 @@ def _owed(referee, job):
     if has_slot_limit(job):
         return None
     if failed_stage_in(job):
-        return "hold"
+        # After the clock has stepped back, a qalter makes TORQUE's timer look like the owner's.
+        disguised = job.substate != 37 and (job.execution_time or 0) > server.now + 1800
+        return None if disguised else "hold"
     off = {name for name, node in server.nodes.items() if not node.powered}
     if job.state == "R" and off & job.slots.keys() and not job.fault_tolerant:
         if server.old and job.slots.keys() - off:

@@ -39,6 +39,20 @@ def test_a_failed_stage_in_under_a_slot_limit_goes_to_a_person(lab, shipped, mis
     assert not [argv for argv in watcher.changes if argv[0] == "qrls"]
 
 
+def test_an_array_keeps_the_limit_that_the_server_no_longer_has(lab, shipped, missing_file):
+    lab.must("root", "qmgr -c 'set server max_slot_limit = 2'")
+    _, limited = submit_array(lab, f"-t 1-2 {stage_in_option(missing_file)}")
+    watcher = shipped(lab)
+    watcher.poll()
+    lab.must("root", "qmgr -c 'unset server max_slot_limit'")
+    watcher.watch(120)
+    _, free = submit_array(lab, f"-t 1-1 {stage_in_option(missing_file)}")
+    watcher.until(lambda: retried(lab, limited(1)) and retried(lab, free(1)) and watcher.changes)
+    assert watcher.verdict(limited(1)) == ("stage-in-failed", "tell")
+    assert watcher.changes_to(limited(1)) == []
+    assert watcher.changes_to(free(1)) == ["qhold -h o", "comment"]
+
+
 def test_raising_the_limit_as_advised_runs_no_finished_task_again(lab, shipped):
     lab.must("root", "qmgr -c 'set server keep_completed = 36000'")
     member = limited_array(lab, "%2", "")

@@ -24,6 +24,9 @@ def has_slot_limit(view: ClusterView, member: Job) -> bool:
     snapshot, parent = view.snapshot, view.snapshot.parent(member)
     if snapshot.server.max_slot_limit is not None or (parent and "%" in parent.array_request):
         return True
+    gone_at = view.observed.slot_limit_gone_at or view.now
+    if view.observed.slot_limit_seen_at and ((parent or member).ctime or 0) <= gone_at:
+        return True
     return view.once(_has_members_behind_a_limit, parent_of(member.id))
 
 

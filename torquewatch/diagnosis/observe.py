@@ -45,7 +45,7 @@ def observe(view: ClusterView, only: str | None = None) -> Observations:
     if only is None:
         fields |= _outages(view)
     if only is None and "jobs" not in unknown:
-        fields |= _starts(view) | _tasks(view)
+        fields |= _starts(view) | _tasks(view) | _servers_slot_limit(view)
     return replace(view.observed, **fields)
 
 
@@ -67,6 +67,14 @@ def before_a_release(view: ClusterView, job: Job) -> Observations:
     )
     histories = {**view.observed.hold_histories, short_id(job.id): history}
     return replace(view.observed, hold_histories=histories)
+
+
+def _servers_slot_limit(view: ClusterView) -> Fields:
+    """An array keeps the max_slot_limit that it was submitted under, and never shows it."""
+    if view.read.server.max_slot_limit is not None:
+        return {"slot_limit_seen_at": view.now, "slot_limit_gone_at": 0}
+    just_gone = view.observed.slot_limit_seen_at and not view.observed.slot_limit_gone_at
+    return {"slot_limit_gone_at": view.now} if just_gone else {}
 
 
 def _outages(view: ClusterView) -> Fields:

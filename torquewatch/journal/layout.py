@@ -61,6 +61,8 @@ PLACES = (
     Place(Observations, "report_gap", "marks", key="rhythm "),
     Place(Observations, "last_start", "marks", key="last start", single=True),
     Place(Observations, "stage_in_worked_at", "marks", key="stage-in worked", single=True),
+    Place(Observations, "slot_limit_seen_at", "marks", key="slot limit seen", single=True),
+    Place(Observations, "slot_limit_gone_at", "marks", key="slot limit gone", single=True),
     Place(Observations, "scheduler_read_at", "marks", key="scheduler read", single=True),
     Place(Outbox, "notices", "notices", Notice),
     Place(Outbox, "next_mail_at", "marks", key="next mail "),

@@ -208,6 +208,8 @@ class Observations(Struct, frozen=True):
     last_start: float = 0
     stage_in_worked_at: float = 0
     scheduler_read_at: float = 0
+    slot_limit_seen_at: float = 0  # wall time, as is the next: the last poll with max_slot_limit
+    slot_limit_gone_at: float = 0  # the first poll without it after that
 
 
 class State(Struct, frozen=True):
