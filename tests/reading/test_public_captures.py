@@ -84,7 +84,8 @@ def test_an_error_in_place_of_a_listing_is_no_empty_cluster():
         ("qstat-f_6.1.3* pbsnodes-a_6.1.3_gpus*", {"scheduler-refusal": 52}),
         ("qstat-f_2015*", {}),
         ("qstat-f_2014* pbsnodes-a_2014* showq_2014*", {"unknown-to-scheduler": 6}),
-        ("qstat-x_6.1.2_arrays* pbsnodes-x_6.1.2_re*", {}),
+        # Three members ask for nine hosts of three. pbs_sched's own comment on them agrees.
+        ("qstat-x_6.1.2_arrays* pbsnodes-x_6.1.2_re*", {"never-fits": 3}),
         ("qstat-x_2013*", {}),
         ("pbsnodes-a_2012*", {"node-down": 1}),
         ("pbsnodes-a_2020*", {"node-down": 4}),
