@@ -57,6 +57,15 @@ class Judge:
         elif kind == "clean-up hold":
             self.holds[change.job] = (change.at, change.at + 5 * MINUTE)
 
+    def waits_for_its_node(self, job, at):
+        """A requeued job that can start nowhere else, until five minutes after its node is back."""
+        submission = self.truth.of(job)
+        requeues = (c for kind, c in self.done.get(job, ()) if kind.endswith("requeue"))
+        old = {node for change in requeues for node in change.before.nodes}
+        # The queue of a tied job is stopped for as long as its node is off.
+        needed = old & {*submission.needs, submission.tied_to}
+        return any(self.truth.during("off", node, at - 5 * MINUTE, at) for node in needed)
+
     def _classify(self, change):
         command, holds = change.argv[0], change.option("-h")
         if command == "qrerun":
@@ -68,7 +77,8 @@ class Judge:
         if command == "qhold" and holds == "u":
             return "hand-over", self._hand_over(change)
         if command == "qhold":
-            requeues = self.times(change.job, "forced requeue")
+            waits = ["requeue"] if self.waits_for_its_node(change.job, change.at) else []
+            requeues = self.times(change.job, "forced requeue", *waits)
             cleans_up = any(change.at - at < 5 * MINUTE for at in requeues)
             return "clean-up hold" if cleans_up else "hold", self._hold(change, cleans_up)
         if command == "qrls":

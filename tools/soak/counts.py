@@ -112,6 +112,8 @@ class Counts:
 
     def _own_holds(self, now, live):
         for job, (set_at, due) in list(self.judge.holds.items()):
+            if self.judge.waits_for_its_node(job, now):
+                self.judge.holds[job] = set_at, (due := max(due, now))
             if now < self._in_sight_since(due) + GRACE + self._excuse(job):
                 continue
             del self.judge.holds[job]

@@ -128,8 +128,11 @@ def partition(day, node):
     day.start(day.insist("schedctl -r"))
     yield 21 * MINUTE
     site.plug(node)
-    truth.end("cut off", node, site.now())
     day.people.note("fault", node, "plug")
+    # The kernel retries connections in real time, so the server may miss the node for long yet.
+    while full(node) in (day.attempt(site.do, "root", "pbsnodes -l down") or ""):
+        yield MINUTE
+    truth.end("cut off", node, site.now())
 
 
 def drain(day):

@@ -94,7 +94,9 @@ def _silences(view: ClusterView) -> Fields:
         else view.steady
         for name, rectime in reports.items()
     }
-    return {"silent_report": reports, "silent_since": since}
+    back_at = {**before.back_at, **dict.fromkeys(before.silent_since, view.steady)}
+    back_at = {n: at for n, at in back_at.items() if n in snapshot.nodes and n not in since}
+    return {"silent_report": reports, "silent_since": since, "back_at": back_at}
 
 
 def _report_gaps(view: ClusterView) -> Fields:

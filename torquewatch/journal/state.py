@@ -129,6 +129,7 @@ class Repair(Struct, frozen=True):
     failed_lifts: int = 0
     timer: int | None = None  # the job's Execution_Time when we last held it
     retries_stage_in: bool = False  # that time is TORQUE's, not the owner's
+    old_nodes: tuple[str, ...] = ()  # the dead nodes that it was requeued from
 
     # Our comment
     comment: str = ""  # what the action's comment step writes
@@ -200,6 +201,7 @@ class Observations(Struct, frozen=True):
     outage_until: Mapping[str, float] = {}  # by source: the first good read after a failure
     silent_since: Mapping[str, float] = {}  # by node: when it was first seen silent
     silent_report: Mapping[str, float] = {}  # by node: its rectime then, or 0 if it had none
+    back_at: Mapping[str, float] = {}  # by node: when it was first seen to report again
     live_report: Mapping[str, float] = {}  # by live node that shares a job with a silent one
     report_gap: Mapping[str, float] = {}  # by such a node: seconds between its reports
     hold_histories: Mapping[str, HoldHistory] = {}  # by short id

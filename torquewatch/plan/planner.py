@@ -56,7 +56,10 @@ class Planner:
 
     def _alone(self, finding: Finding, vouched: bool) -> Decision:
         with self._view.alone(finding.rule.name, finding.subject):
-            return self._decide(finding, vouched)
+            try:
+                return self._decide(finding, vouched)
+            except UnreadError as unread:
+                return _objecting(Decision(finding, "wait", ""), self._unread(unread))
         return Decision(finding, "tell", "torquewatch failed to work out what to do about it")
 
     def _budgeted(self, decision: Decision) -> Decision:
@@ -201,8 +204,11 @@ class Planner:
         try:
             return action.objection(candidate)
         except UnreadError as unread:
-            self._view.missed.add(unread.source)
-            return wait(f"the {unread.source} could not be read")
+            return self._unread(unread)
+
+    def _unread(self, unread: UnreadError) -> Objection:
+        self._view.missed.add(unread.source)
+        return wait(f"the {unread.source} could not be read")
 
     def _not_ours(self, candidate: Candidate[Any]) -> Objection | None:
         if self._is_exempt(candidate.finding):

@@ -106,6 +106,7 @@ class Hold(Action[Job]):
             comment=comments.for_finding(finding, outlook),
             lift_at=candidate.view.steady + delay,
             retries_stage_in=candidate.record.substate == STAGE_IN_FAILED,
+            old_nodes=(),
         )
 
     def finish(self, repair: Repair, now: float) -> Change:

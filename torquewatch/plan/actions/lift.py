@@ -9,7 +9,7 @@ from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.arrays import has_hold_of_no_kind, lift_command, owners_release
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Intent, Repair
-from torquewatch.plan import comments, own_holds, repairs
+from torquewatch.plan import comments, old_node, own_holds, repairs
 from torquewatch.plan.action import (
     Action,
     Candidate,
@@ -103,7 +103,11 @@ class Lift(Action[Job]):
                 f"Are you sure that nobody else wants the hold on {job.id}?",
             )
         wanted = (job.state == "H" and candidate.finding.rule.file.enabled) or repair.failed_lifts
-        if repair.phase == "held" and wanted and (left := repair.lift_at - view.steady) > 0:
+        if repair.phase != "held" or not wanted:
+            return None
+        if job.comment == repair.comment and (objection := old_node.too_soon(candidate)):
+            return objection
+        if (left := repair.lift_at - view.steady) > 0:
             return Objection("wait", f"held by torquewatch; released in {span(left)}", takes=None)
         return None
 
@@ -126,6 +130,7 @@ class Lift(Action[Job]):
                 repair.rule, repair.summary, "Released to be tried again"
             ),
             vouched=candidate.vouched,
+            old_nodes=(),
         )
 
     def finish(self, repair: Repair, now: float) -> Change:

@@ -10,7 +10,7 @@ from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts.jobs import exiting, silent_nodes
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Intent, Repair
-from torquewatch.plan import comments, preconditions, proof, repairs
+from torquewatch.plan import comments, old_node, preconditions, proof, repairs
 from torquewatch.plan.action import (
     Action,
     Candidate,
@@ -22,7 +22,7 @@ from torquewatch.plan.action import (
 )
 from torquewatch.plan.actions import hold, untie
 from torquewatch.plan.repairs import Change
-from torquewatch.system.text import clip, local_time, span
+from torquewatch.system.text import clip, listed, local_time, span
 
 
 class _Rerun(Step[Job]):
@@ -63,7 +63,7 @@ class Requeue(Action[Job]):
         return (
             tried_to_delete(candidate)
             or preconditions.would_lose_a_slot(candidate, " ".join(_qrerun(view, job)))
-            or _cannot_clean_up(candidate)
+            or _lacks_its_hold(candidate)
             or proof.lacks_proof(
                 candidate, preconditions.suspended(job) or _may_be_deleted(view, job)
             )
@@ -72,18 +72,28 @@ class Requeue(Action[Job]):
     def nodes_to_prove(self, candidate: Candidate[Job]) -> tuple[str, ...]:
         return silent_nodes(candidate.view, candidate.record)
 
+    def caveat(self, candidate: Candidate[Job]) -> str:
+        if not (why := _cannot_wait_held(candidate)):
+            return ""
+        return f"it could end unrun if it starts on its old node just after a boot, as {why}"
+
     def begin(self, candidate: Candidate[Job]) -> Repair:
-        """A job that leaves processes behind is held, so that a new start does not meet them."""
-        if not preconditions.leaves_processes(candidate):
+        """The job is held where a new start could meet what is left of this run."""
+        job, view = candidate.record, candidate.view
+        delay, dead = candidate.finding.rule.file.hold_after_requeue, silent_nodes(view, job)
+        if old_node.has_nowhere_else(view, job) and not _against_holding(candidate):
+            outlook = f"{span(delay)} after {listed(dead)} is back or until it can start elsewhere"
+        elif preconditions.leaves_processes(candidate):
+            outlook = f"{span(delay)} while its other nodes clean up"
+        else:
             return self.attempt(candidate, (self.steps[0], self.steps[-1]))
-        delay = candidate.finding.rule.file.hold_after_requeue
-        outlook = f"{comments.HELD}{span(delay)} while its other nodes clean up"
         return self.attempt(
             candidate,
             self.steps,
-            comment=comments.for_finding(candidate.finding, outlook),
-            lift_at=candidate.view.steady + delay,
+            comment=comments.for_finding(candidate.finding, comments.HELD + outlook),
+            lift_at=view.steady + delay,
             retries_stage_in=False,
+            old_nodes=dead,
         )
 
     def finish(self, repair: Repair, now: float) -> Change:
@@ -125,19 +135,37 @@ def _may_be_deleted(view: ClusterView, job: Job) -> str:
     return ""
 
 
-def _cannot_clean_up(candidate: Candidate[Job]) -> Objection | None:
-    if not preconditions.leaves_processes(candidate):
-        return None
-    if objection := preconditions.leftovers_would_stay(candidate):
-        return objection
+def _against_holding(candidate: Candidate[Job]) -> str:
+    job = candidate.record
     if not {"hold", "comment", "release"} <= set(candidate.config.allow):
+        return "a hold needs hold, comment and release to be allowed"
+    if is_member(job.id) and arrays.has_slot_limit(candidate.view, job):
+        return "a member of an array with a slot limit is never held"
+    return preconditions.PERSONS_COMMENT if comments.is_a_persons(job.comment) else ""
+
+
+def _cannot_wait_held(candidate: Candidate[Job]) -> str:
+    waits = old_node.has_nowhere_else(candidate.view, candidate.record)
+    return _against_holding(candidate) if waits else ""
+
+
+def _lacks_its_hold(candidate: Candidate[Job]) -> Objection | None:
+    job, view = candidate.record, candidate.view
+    if preconditions.leaves_processes(candidate):
+        if objection := preconditions.leftovers_would_stay(candidate):
+            return objection
+        if why := _against_holding(candidate):
+            return tell(
+                "its processes on live nodes outlast a forced requeue, so it must be held "
+                f"meanwhile, but {why}"
+            )
+    # Left on a dead first node, it is sure to end unrun at the boot, so the risk is worth taking.
+    if job.nodes[0] not in view.snapshot.silent_nodes and (why := _cannot_wait_held(candidate)):
+        dead = silent_nodes(view, job)
         return tell(
-            "its processes on live nodes outlast a forced requeue, so it must be held "
-            "meanwhile, which needs hold, comment and release to be allowed"
-        )
-    if comments.is_a_persons(candidate.record.comment):
-        return tell(
-            f"it must be held while its live nodes clean up, but {preconditions.PERSONS_COMMENT}"
+            f"it would have to wait for {listed(dead)} under a hold, but {why}. Once that node is "
+            f"known to be off, run {shlex.join(['pbsnodes', '-o', *dead])} and "
+            f"qrerun {shlex.quote(job.id)}, and leave the node drained for 5 min after it is back"
         )
     return None
 
