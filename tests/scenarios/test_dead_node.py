@@ -1,9 +1,18 @@
 """Jobs on nodes that are down, at the shipped times."""
 
+import re
+
 import pytest
 
 from tests.lab.real import RealLab
-from tests.scenarios.stages import follow
+from tests.scenarios.stages import follow, retried
+
+HELD = ["qhold -h o", "comment"]
+
+
+def ends_with_any_node(lab):
+    """Before 6, a live first node ends the job before the rule's ten minutes are over."""
+    return isinstance(lab, RealLab) and not lab.version.startswith("6.")
 
 
 def test_jobs_are_taken_off_a_node_that_is_off(lab, shipped):
@@ -14,20 +23,82 @@ def test_jobs_are_taken_off_a_node_that_is_off(lab, shipped):
     watcher = shipped(lab)
     lab.crash("node01")
 
-    # On 2.5, a live first node ends the job by itself before the rule's ten minutes are over.
-    ends_by_itself = lab.old and isinstance(lab, RealLab)
+    ends_by_itself = ends_with_any_node(lab)
     stuck = (rerunnable, once_only, *([] if ends_by_itself else [first_node_lives]))
-    watcher.until(lambda: all(watcher.happened("repaired", job) for job in stuck))
+    watcher.until(lambda: all(watcher.changes_to(job) for job in stuck))
 
-    assert watcher.changes_to(rerunnable) == ["qrerun -f"]
-    assert watcher.changes_to(first_node_lives) == ([] if ends_by_itself else ["qrerun"])
+    assert watcher.changes_to(rerunnable) == ["qrerun -f", *HELD]
+    assert watcher.changes_to(first_node_lives) == ([] if ends_by_itself else ["qrerun", *HELD])
     assert watcher.changes_to(once_only) == ["qdel -p"]
     assert watcher.changes_to(healthy) == []
-    assert (lab.job(rerunnable).state, lab.job(once_only), lab.job(healthy).state) == (
-        "Q",
-        None,
-        "R",
-    )
+    assert (lab.job(once_only), lab.job(healthy).state) == (None, "R")
+    assert lab.job(rerunnable).state == "H"
+
+
+def test_a_job_that_can_run_elsewhere_is_only_requeued(lab, shipped):
+    job = lab.start("alice", "-l nodes=1")
+    watcher = shipped(lab)
+    lab.crash(lab.job(job).nodes[0])
+    watcher.until(lambda: watcher.happened("repaired", job))
+    assert watcher.changes_to(job) == ["qrerun -f"]
+
+
+def eagerly_started(lab, job, seconds):
+    """As a scheduler does that wakes the moment a node is back."""
+    for _ in range(seconds):
+        if lab.job(job).state == "Q":
+            lab.run("root", "qrun", "-H", "node01", job)
+        lab.clock.sleep(1)
+
+
+@pytest.mark.parametrize("options", ["-l nodes=node01", "-l nodes=node01 -t 1-2"])
+def test_a_requeued_job_does_not_meet_its_old_run_when_its_node_boots(lab, shipped, options):
+    job = lab.submit("alice", options).replace("[]", "[1]")
+    lab.wait_until(lambda: lab.job(job))
+    if "-t" in options:
+        if lab.old:
+            pytest.skip("2.5 does not show whether an array has a slot limit")
+        lab.must("root", f"qalter -a 203701010000 {job.replace('[1]', '[2]')}")
+    lab.dispatch(job, "node01")
+    lab.wait_until(lambda: lab.job(job).substate == 42)
+    watcher = shipped(lab)
+    lab.crash("node01")
+    watcher.until(lambda: watcher.changes_to(job))
+    watcher.watch(600)
+    assert "until 5 min after node01 is back" in watcher.decision(job).reason
+
+    lab.boot("node01")
+    eagerly_started(lab, job, 30)
+    watcher.until(lambda: retried(lab, job) and watcher.happened("repaired", job))
+    lab.clock.sleep(60)
+    assert (lab.job(job).state, lab.job(job).start_count) == ("R", 2)
+
+
+def test_the_hold_ends_once_the_owner_lets_the_job_run_elsewhere(lab, shipped):
+    job = lab.start("alice", "-l nodes=node01")
+    watcher = shipped(lab)
+    lab.crash("node01")
+    watcher.until(lambda: watcher.changes_to(job))
+    lab.must("alice", f"qalter -l nodes=node02 {job}")
+    watcher.until(lambda: retried(lab, job, on="node02") and watcher.happened("repaired", job))
+    assert lab.job(job).nodes == ("node02",)
+
+
+def test_a_wide_job_that_cannot_be_held_is_requeued_by_a_person(lab, shipped):
+    if ends_with_any_node(lab):
+        pytest.skip("before 6, the live first node ends the job by itself")
+    job = lab.start("bob", "-l nodes=node02+node01", on="node02+node01")
+    lab.wait_until(lambda: lab.job(job).substate == 42)
+    lab.crash(dead := lab.job(job).nodes[1])
+    reason = tells(shipped(lab, allow=["requeue"]), job)
+    lab.must("root", re.search(rf"pbsnodes -o {dead}", reason)[0])
+    follow(lab, "root", reason, "qrerun")
+    lab.boot(dead)
+    lab.clock.sleep(300)
+    lab.must("root", f"pbsnodes -c {dead}")
+    lab.wait_until(lambda: retried(lab, job, on="node02+node01") and lab.job(job).state != "Q")
+    lab.clock.sleep(60)
+    assert lab.job(job).substate == 42
 
 
 def test_no_process_of_the_old_run_meets_the_new_one(lab, shipped):
@@ -131,7 +202,7 @@ def test_without_the_log_a_requeue_needs_a_persons_word(lab, shipped):
     watcher = shipped(lab, torque_home="/nonexistent")
     assert "/nonexistent/server_logs" in tells(watcher, job)
     vouch(watcher, job)
-    assert watcher.changes == [["qrerun", "-f", job]]
+    assert watcher.changes_to(job) == ["qrerun -f", *HELD]
 
 
 def test_a_suspended_job_on_a_dead_node_is_found(lab, shipped):
@@ -142,7 +213,7 @@ def test_a_suspended_job_on_a_dead_node_is_found(lab, shipped):
     watcher = shipped(lab)
     assert "suspended" in tells(watcher, job)
     vouch(watcher, job)
-    assert lab.job(job).state == "Q"
+    assert watcher.changes_to(job) == ["qrerun -f", *HELD]
 
 
 def test_a_person_can_vouch_after_a_server_restart(lab, shipped):
@@ -154,7 +225,7 @@ def test_a_person_can_vouch_after_a_server_restart(lab, shipped):
     lab.wait_until(lambda: lab.nodes()["node02"].rectime)
     watcher = shipped(lab)
     vouch(watcher, job)
-    assert watcher.changes == [["qrerun", "-f", job]]
+    assert watcher.changes_to(job) == ["qrerun -f", *HELD]
 
 
 @pytest.mark.parametrize("may_be_off", [[], ["NODE0[23]"]])
@@ -164,15 +235,15 @@ def test_nodes_that_may_be_off_do_not_count_as_many(lab, shipped, may_be_off):
         lab.crash(node)
     watcher = shipped(lab, may_be_off=may_be_off)
     if may_be_off:
-        watcher.until(lambda: watcher.happened("repaired", job))
+        watcher.until(lambda: watcher.changes_to(job))
         assert watcher.verdict("node02") is None
     else:
         assert "3 nodes fell silent together" in tells(watcher, job)
 
 
 def test_a_wide_job_is_requeued_where_nodes_report_every_five_minutes(lab, shipped):
-    if lab.old and isinstance(lab, RealLab):
-        pytest.skip("on 2.5, the live first node ends the job by itself")
+    if ends_with_any_node(lab):
+        pytest.skip("before 6, the live first node ends the job by itself")
     nodes = "node01+node02+node03"
     job = lab.start("alice", f"-l nodes={nodes}", on=nodes)
     lab.wait_until(lambda: lab.job(job).substate == 42)
@@ -183,4 +254,4 @@ def test_a_wide_job_is_requeued_where_nodes_report_every_five_minutes(lab, shipp
     lab.crash(dead)
     watcher = shipped(lab)
     watcher.until(lambda: watcher.changes, limit=1800)
-    assert watcher.changes == [["qrerun", job]]
+    assert watcher.changes_to(job) == ["qrerun", *HELD]

@@ -16,6 +16,7 @@ from torquewatch.system.process import Result
 
 CONFIRM_OFF = "/simulated/confirm-off"
 _TICK = 10
+_OLD_RUNS_KEPT_FOR = 15  # seconds after a boot
 _START = 1_798_880_400
 
 _TORQUE: dict[str, Callable[[SimServer, str, list[str]], str]] = {
@@ -88,10 +89,13 @@ class SimulatedCluster(Clock):
     def crash(self, node: str) -> None:
         for board in self._boards(node):
             board.powered = False
+            board.old_runs |= {job_id for job_id, _ in board.processes}
             board.processes.clear()
 
     def boot(self, node: str) -> None:
         for board in self._boards(node):
+            if not board.powered:
+                board.forgets_them_at = self.monotonic() + _OLD_RUNS_KEPT_FOR
             board.powered = True
 
     def unplug(self, node: str) -> None:

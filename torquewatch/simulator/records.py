@@ -119,6 +119,8 @@ class SimNode:
     slots: dict[str, list[int]] = field(default_factory=dict)  # cores, by job
     # Each (job, start_count) that is really running.
     processes: set[tuple[str, int]] = field(default_factory=set)
+    old_runs: set[str] = field(default_factory=set)  # jobs that it had when it lost power
+    forgets_them_at: float = 0
 
     def __post_init__(self) -> None:
         self.host = self.host or self.name

@@ -40,6 +40,8 @@ def _stop_keeping(server: "SimServer", job: SimJob) -> None:
 
 def _hear_from(server: "SimServer", node: SimNode) -> None:
     silence = server.monotonic - node.reported
+    if node.powered and server.monotonic > node.forgets_them_at:
+        node.old_runs.clear()
     if node.reachable and (silence >= node.report_every or node.rectime is None):
         node.rectime, node.reported, node.down = server.now, server.monotonic, bool(node.fault)
         node.processes = {run for run in node.processes if _is_current(server, node, *run)}
