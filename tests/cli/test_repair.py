@@ -40,7 +40,7 @@ def test_a_person_can_vouch_for_a_node_but_yes_cannot(live, watch):
     run(watcher, "repair", "--yes")
     assert live.job(job).state == "R"
     assert "made sure that node01 is powered off" in run(watcher, "repair", stdin="y\ny\n").stdout
-    assert live.job(job).state == "Q"
+    assert live.job(job).state == "H"
 
 
 def test_a_person_can_vouch_for_a_hold_that_nobody_saw_being_set(live, armed):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from torquewatch.system.process import Result
 
 HOUR = 3600
+REQUEUED_AND_HELD = ["qrerun -f", "qhold -h o", "comment"]
 
 
 def on_dead_node(lab, options="-l nodes=node01"):

@@ -45,7 +45,7 @@ def test_a_clock_step_refills_no_budget_and_ends_no_pause(sim, watch):
     watcher.control("user", "bob")
     sim.server.wall_offset += 86400
     watcher.watch(1500)
-    assert sum(watcher.changes_to(job) == ["qrerun -f"] for job in jobs) == 1
+    assert sum("qrerun -f" in watcher.changes_to(job) for job in jobs) == 1
     assert watcher.watchdog.state.controls["user bob"].until > watcher.last.assessment.view.steady
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.contract.stages import HOUR, first, on_dead_node
+from tests.contract.stages import HOUR, REQUEUED_AND_HELD, first, on_dead_node
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
 from torquewatch.simulator.cluster import CONFIRM_OFF
@@ -30,7 +30,7 @@ def test_nodes_that_are_long_down_do_not_count_as_many(watch):
     job = on_dead_node(lab)
     watcher = watch(lab)
     watcher.watch(720)
-    assert watcher.changes_to(job) == ["qrerun -f"]
+    assert watcher.changes_to(job) == REQUEUED_AND_HELD
 
 
 def test_a_flapping_node_never_counts_as_dead(sim, watch):
@@ -129,4 +129,4 @@ def test_nodes_that_were_put_to_sleep_do_not_count_as_many(watch):
         lab.crash(name)
     watcher = watch(lab)
     watcher.watch(900)
-    assert watcher.changes_to(job) == ["qrerun -f"]
+    assert watcher.changes_to(job) == REQUEUED_AND_HELD
