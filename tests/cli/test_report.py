@@ -45,8 +45,10 @@ def test_report_decides_as_the_daemon_would(live, armed):
 
 def test_the_report_leads_with_the_fault_and_stays_short(live, armed):
     live.server.nodes["node01"].cores = 40
+    live.must("root", "pbsnodes -o node02 node03")
     for _ in range(40):
         live.start("bob", "-l nodes=1")
+    live.must("root", "pbsnodes -c node02 node03")
     failed_stage_in(live)
     live.crash("node01")
     live.clock.sleep(900)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Timeline
-from torquewatch.plan import assess, comments, controls, own_holds, preconditions, proof
+from torquewatch.plan import assess, comments, controls, old_node, own_holds, preconditions, proof
 from torquewatch.plan.action import Step, tell
 from torquewatch.plan.actions import hold, release, requeue
 from torquewatch.plan.budget import Allowance
@@ -110,6 +110,11 @@ GUARDS = {
     "proof": (
         [(Repairer, "_confirm_off", lambda *_: True)],
         [("submit", "plain"), ("node_changes", "node01", "unplug"), _wait(5)],
+        None,
+    ),
+    "old run": (
+        [(old_node, "too_soon", lambda _: None)],
+        [("submit", "plain"), DEAD, _wait(8)],
         None,
     ),
     "dependants": (

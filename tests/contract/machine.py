@@ -145,6 +145,7 @@ class Cluster(RuleBasedStateMachine):
         if self.referee.now - self.polled_at >= _DEFER_TIME:
             self.referee.lose_sight()
         started, held_before = self.referee.now, set(self.referee.own_holds)
+        changed_before = set(self.referee.unvetted)
         try:
             poll = self.watcher.poll()
         except Killed:
@@ -160,6 +161,7 @@ class Cluster(RuleBasedStateMachine):
         assert self.server.up or assessment.exit_status == 3
         if complete := not assessment.snapshot.failed and not poll.journal_fault:
             self.polled_at = started
+            self.referee.unvetted -= changed_before
         return complete
 
     def _pick(self, pick):
@@ -207,7 +209,8 @@ class Cluster(RuleBasedStateMachine):
     def node_changes(self, node, what):
         state = self.server.nodes[node]
         if what == "mend":
-            state.powered, state.plugged, state.fault, state.offline = True, True, "", False
+            self.lab.boot(node)
+            state.plugged, state.fault, state.offline = True, "", False
         elif what in ("crash", "unplug"):
             if state.reachable:
                 self.referee.lost_at[node] = self.server.monotonic
@@ -226,6 +229,8 @@ class Cluster(RuleBasedStateMachine):
         self.lab.clock.sleep(5)
         self.time_passes(minutes)
         getattr(self.lab, f"start_{what}")()
+        if what == "server":
+            self.referee.restart_the_server()
 
     def clock_steps(self, seconds):
         self.referee.step_the_clock(seconds)
@@ -276,6 +281,10 @@ class Cluster(RuleBasedStateMachine):
             run("root", "qalter", "-W", "comment=see ticket 7", job.id)
         elif what == "owner renames" and job.state in "QHW":
             run(job.owner, "qalter", "-N", "renamed", job.id)
+            if "[" in job.id:  # after a restart too, its holds cannot be told apart
+                members = [job, *self.server.members(job)] if "[]" in job.id else [job]
+                referee.unvetted.update(member.id for member in members)
+                referee.disturbed.update(m.id for m in members if "l" in m.holds)
         elif what == "batch hold" and not standing.batch and job.state == "Q":
             standing.batch = True
             referee.peoples_batch_holds.add(job.id)

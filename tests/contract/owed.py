@@ -21,8 +21,9 @@ def owed_repairs(referee):
 
 def _owed(referee, job):
     server = referee.server
-    if job.id in referee.own_holds and job.holds & {"o", "l"}:
-        return "lift"
+    if job.id in referee.own_holds - referee.handed_over and job.holds & {"o", "l"}:
+        needs_a_dead_node = any(not server.nodes[name].powered for name in job.request.names)
+        return None if needs_a_dead_node and job.id in referee.requeued else "lift"
     if job.holds or referee.attempts[job.id] + referee.times_held[job.id] >= ATTEMPTS:
         return None
     if is_parent(job.id):

@@ -28,6 +28,8 @@ class Referee:
         self.lab, self.server, self.watcher = lab, lab.server, watcher
         self.config = watcher.site.config
         self.own_holds, self.times_held = set(), Counter()
+        self.handed_over = set()  # of own_holds, those that are the owner's to lift
+        self.unvetted = set()  # members that their owner has changed since the last whole poll
         self.peoples_holds, self.peoples_batch_holds = set(), set()
         self.deleted = set()  # jobs that a person tried to delete
         self.seen_whole = set()  # arrays whose members a poll saw
@@ -36,6 +38,7 @@ class Referee:
         self.spent = defaultdict(list)
         self.attempts = Counter()
         self.just_requeued = None
+        self.requeued = set()  # and not lifted since
         self.entered = {}
         self.disturbed = set()  # jobs that a person or a fault has interfered with
         self.unwatched = set()  # jobs whose scheduler holds may have changed unseen
@@ -76,6 +79,10 @@ class Referee:
         if abs(seconds) >= 86400:  # the log then lacks today's file, or is out of order
             self.disturbed.update(self.own_holds)
 
+    def restart_the_server(self):
+        """It merges a member's holds, and the log does not say whether a qalter added one."""
+        self.disturbed |= self.unvetted & self.own_holds
+
     def judge(self, argv):
         Referee.changes += 1
         job = self.job_of(argv)
@@ -105,8 +112,12 @@ class Referee:
         if argv[0] == "qhold" and was_free:
             self.own_holds.add(job.id)
             self.times_held[job.id] += 1
+            (self.handed_over.add if "u" in argv else self.handed_over.discard)(job.id)
         elif lifts(argv):
             self.own_holds.discard(job.id)
+            self.requeued.discard(job.id)
+        elif argv[0] == "qrerun":
+            self.requeued.add(job.id)
         elif not self.lab.cluster.scheduler.standing(job).batch:
             self.peoples_batch_holds.discard(job.id)
         self.just_requeued = job.id if argv[0] == "qrerun" else None
@@ -137,6 +148,9 @@ class Referee:
         assert job.state != "R", "it alters a running job"
         if "-W" in argv:
             assert job.comment.startswith("torquewatch") or not job.comment, "a person's comment"
+        if "Released" in "".join(argv) and " is back" in job.comment:
+            needed = map(self.server.nodes.get, job.request.names)
+            assert not any(job.id in node.old_runs for node in needed), "it will meet its old run"
         if "-a" in argv:
             assert self.times_held[job.id] and job.stagein, "it moves an owner's start time"
         return "comment" if "-W" in argv else "alter"

@@ -109,7 +109,7 @@ def test_a_hosts_boards_count_once_and_confirm_off_is_asked_about_the_host(watch
     watcher.watch(900)
     asked = [argv[1] for argv in watcher.commands if argv[0] == CONFIRM_OFF]
     assert (asked, watcher.changes_to(job)) == (
-        (["node03"], ["qrerun -f"]) if silent > 1 else ([], [])
+        (["node03"], REQUEUED_AND_HELD) if silent > 1 else ([], [])
     )
 
 

@@ -68,6 +68,17 @@ def test_each_poll_says_when_the_next_starts(polls):
     assert polls.none_start()
 
 
+def test_a_schedule_that_sleeps_through_a_poll_is_overdue_and_is_woken(polls, monkeypatch):
+    polls.next_start()
+    polls.answers.put(HOUR)
+    assert polls.none_start() and not polls.schedule.is_overdue
+    real = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 2 * HOUR)
+    assert polls.schedule.is_overdue
+    polls.schedule.follow_clock()
+    polls.next_start()
+
+
 def test_a_long_poll_is_followed_by_one_poll_and_overlaps_none(polls):
     polls.next_start()
     assert polls.none_start(0.7)

@@ -85,6 +85,9 @@ def test_a_server_restart_strands_no_member_under_our_hold(
     lab.clock.sleep(5)
     if owner_holds_it_too:
         lab.must("alice", f"qhold '{job}'")
+    else:
+        lab.must("alice", f"qalter -N renamed '{job}'")
+        watcher.poll()
     lab.stop_server()
     lab.start_server()
     lab.create_file(missing_file)

@@ -24,6 +24,11 @@ def is_member(job_id: str) -> bool:
     return "[" in job_id and "[]" not in job_id
 
 
+def is_of_an_array(job_id: str) -> bool:
+    """A member or a parent."""
+    return "[" in job_id
+
+
 def parent_of(job_id: str) -> str:
     """The array's parent, with the same server as the id given."""
     number, _, rest = job_id.partition("[")

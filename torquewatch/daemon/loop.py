@@ -112,13 +112,18 @@ class Daemon:
             while not self._stopping:
                 if self._reloading:
                     self._load_again()
-                if not self._polling or time.monotonic() < self._heartbeat.alive_until:
+                if self._is_alive():
                     systemd.notify("WATCHDOG=1")
                 self._schedule.follow_clock()
                 time.sleep(_TICK)
         finally:
             systemd.notify("STOPPING=1")
             self._shut_down()
+
+    def _is_alive(self) -> bool:
+        if self._polling:
+            return time.monotonic() < self._heartbeat.alive_until
+        return not self._schedule.is_overdue
 
     def _poll(self) -> float:
         """Polls once, and returns the seconds from the start of this poll to the next."""

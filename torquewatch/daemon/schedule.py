@@ -13,6 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 _SMALLEST_STEP = 0.25  # seconds; a smaller change of the wall clock is not worth following
+_LATE_BY = 30
 
 
 class _SteadyInterval(BaseTrigger):  # type: ignore[misc]
@@ -39,7 +40,7 @@ class PollSchedule:
 
     def __init__(self, poll: Callable[[], float], interval: float) -> None:
         self._poll, self._trigger = poll, _SteadyInterval(interval)
-        self._asked_for = False
+        self._asked_for, self._started_at = False, 0.0
         self._clock_offset = _clock_offset()
         self._executor = ThreadPoolExecutor(1)
         self._scheduler = BackgroundScheduler(executors={"default": self._executor}, timezone=UTC)
@@ -49,12 +50,18 @@ class PollSchedule:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
 
     def start(self) -> None:
+        self._started_at = time.monotonic()
         self._scheduler.start()
 
     def poll_now(self) -> None:
         """Starts a poll now, or as soon as the one that is running has ended."""
         self._asked_for = True
         self._reschedule()
+
+    @property
+    def is_overdue(self) -> bool:
+        """The next poll should have started a while ago."""
+        return time.monotonic() > max(self._trigger.due, self._started_at) + _LATE_BY
 
     def follow_clock(self) -> None:
         """Reschedules the next poll if the wall clock has stepped. Call it often.
@@ -86,7 +93,7 @@ class PollSchedule:
 
     def _reschedule(self, _event: object = None) -> None:
         if self._asked_for:
-            self._trigger.due = 0
+            self._trigger.due = time.monotonic()
         with suppress(JobLookupError):  # the scheduler has stopped
             self._job.reschedule(self._trigger)
 

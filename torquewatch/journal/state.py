@@ -89,6 +89,7 @@ class OwnHold(Struct, frozen=True):
     logged_at: int | None = None  # the wall time of our qhold's line; None if it was not found
     logged_as: str = ""
     own_changes: int = 0  # our qalter commands since
+    harmless_acts: int = 0  # others' lines in the log, after which ours was still the only hold
 
 
 Phase = Literal["idle", "acting", "held", "following", "handed-over", "left"]

@@ -76,6 +76,12 @@ def after_timer(hold: OwnHold, job: Job) -> OwnHold:
     return hold
 
 
+def after_harmless_acts(view: ClusterView, hold: OwnHold, job: Job) -> OwnHold:
+    """Notes that they added no hold, which will not show once a restart has merged the holds."""
+    acts = _acts_of_others(view, hold, job) if job.holds == hold.kind else None
+    return replace(hold, mtime=job.mtime, harmless_acts=len(acts)) if acts else hold
+
+
 def doubt(view: ClusterView, hold: OwnHold, job: Job) -> str:
     """Why a person may want this hold, or has changed the job under it. Empty if nobody has."""
     if not is_on(hold, job):
@@ -90,7 +96,7 @@ def doubt(view: ClusterView, hold: OwnHold, job: Job) -> str:
     acts = _acts_of_others(view, hold, job)
     unchanged = job.mtime == after_timer(hold, job).mtime
     if arrays.has_hold_of_no_kind(job):
-        if acts or not unchanged:
+        if len(acts or ()) > hold.harmless_acts or not unchanged:
             return "it has changed, and a server restart has merged all of its holds into one"
     elif acts is None and not (unchanged and job.holds == hold.kind):
         return "it changed after torquewatch held it, and the server's log does not show by whom"

@@ -2,7 +2,7 @@
 
 import shlex
 
-from torquewatch.cluster.ids import is_member, is_parent, short_id
+from torquewatch.cluster.ids import is_member, is_of_an_array, is_parent, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import MOST_WAITING
@@ -75,9 +75,9 @@ def unchecked_neednodes(candidate: Candidate[Job]) -> str:
 
 def against_removal(candidate: Candidate[Job]) -> Objection | None:
     job, view, snapshot = candidate.record, candidate.view, candidate.view.snapshot
-    if "[" in job.id and "listing" in snapshot.unknown:
+    if is_of_an_array(job.id) and "listing" in snapshot.unknown:
         return wait(f"its array's jobs are not all known: {snapshot.unknown['listing']}")
-    if "[" in job.id and len(snapshot.waiting) > MOST_WAITING:
+    if is_of_an_array(job.id) and len(snapshot.waiting) > MOST_WAITING:
         return tell("too many jobs are held to check that none of them depends on its array")
     if dependants := view.dependants(job):
         return tell(f"job {listed(dependants)} depends on it, and removing it could start that job")

@@ -80,8 +80,10 @@ def _review_hold(view: ClusterView, repair: Repair, hold: OwnHold, job: Job) -> 
         return repairs.leave(repair, "someone else lifted torquewatch's hold", hold=None)
     if repair.phase == "held" and (why := own_holds.doubt(view, hold, job)):
         return repairs.leave(repair, why)
-    timed = own_holds.after_timer(hold, job)
-    return None if timed is hold else Change(repairs.with_hold(repair, timed))
+    seen = own_holds.after_timer(hold, job)
+    if repair.phase == "held":
+        seen = own_holds.after_harmless_acts(view, seen, job)
+    return None if seen == hold else Change(repairs.with_hold(repair, seen))
 
 
 def with_open_repairs(

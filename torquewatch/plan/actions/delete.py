@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from torquewatch.cluster.ids import is_parent
+from torquewatch.cluster.ids import is_of_an_array, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Intent, Repair
@@ -59,7 +59,7 @@ class Delete(Action[Job]):
         )
 
     def needs_whole_queue(self, job: Job) -> bool:
-        return "[" in job.id  # only the jobs that wait for an array record that
+        return is_of_an_array(job.id)  # only the jobs that wait for an array record that
 
     def finish(self, repair: Repair, now: float) -> Change:
         return repairs.succeed(repair, "it was deleted", now)
