@@ -103,9 +103,14 @@ def _programs(watchdog: Watchdog) -> Iterator[Check]:
 
 def _torque(watchdog: Watchdog, snapshot: Snapshot) -> Iterator[Check]:
     server, cluster = snapshot.server, watchdog.cluster
-    sizes = f"{counted(len(snapshot.states), 'job')}, {counted(len(snapshot.nodes), 'node')}"
+    sizes = f"{counted(snapshot.size, 'job')}, {counted(len(snapshot.nodes), 'node')}"
     yield Check("ok", "pbs_server", f"TORQUE {server.version} on {server.name}: {sizes}")
-    yield Check("ok", "reader", cluster.reader.name)
+    reader, why = cluster.choice
+    if reader.name == "commands" and watchdog.site.config.reader == "auto":
+        text = f"commands, which are slow with thousands of jobs, since {why}"
+        yield Check("note", "reader", text, 'correct that, or set reader = "commands"')
+    else:
+        yield Check("ok", "reader", f"{reader.name}, since {why}")
     grant = f"qmgr -c 'set server managers += {cluster.identity}'"
     if snapshot.rights == Rights.USER:
         yield Check("fault", "rights", snapshot.unknown["rights"], grant, 3)

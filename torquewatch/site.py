@@ -16,11 +16,6 @@ class Site:
     rules: Mapping[str, Rule]
     path: Path | None = None  # as given on the command line
 
-    @property
-    def attributes_in_use(self) -> set[str]:
-        enabled = (rule for rule in self.rules.values() if rule.file.enabled)
-        return {rule.fact(name).attribute for rule in enabled for name in rule.fact_names} - {""}
-
     def refuse_unsafe_files(self) -> None:
         rule_files = [path for rule in self.rules.values() for path in rule.paths]
         folder = site_rules_folder(self.path)

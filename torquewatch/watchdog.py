@@ -18,18 +18,16 @@ from torquewatch.journal.store import Journal
 from torquewatch.outputs import summary
 from torquewatch.plan.assess import Assessment, Focus, assess
 from torquewatch.plan.decision import Decision
-from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.live import LiveCluster
 from torquewatch.reading.rights import own_identity
 from torquewatch.reading.saved import read_saved
+from torquewatch.reading.tracker import ReadLimits
 from torquewatch.repair.ledger import Ledger
 from torquewatch.repair.repairer import Repairer
 from torquewatch.site import Site
 from torquewatch.system.clock import Clock
-from torquewatch.system.errors import ConfigError, JournalError
+from torquewatch.system.errors import JournalError
 from torquewatch.system.process import Commands, Runner, SystemRunner
-from torquewatch.torque import pbs_python
-from torquewatch.torque.commands import CommandReader
 
 READING_SHARE = 0.1  # of the time between polls, at most
 LONGEST_BACK_OFF = 900
@@ -70,7 +68,6 @@ class Watchdog:
             runner or SystemRunner(config.command_path), config.command_timeout
         )
         self.cluster = LiveCluster(
-            self._reader(),
             self.commands,
             config,
             self.clock,
@@ -81,16 +78,6 @@ class Watchdog:
         self.state = State()  # after the last poll
         self._delay: float = config.poll_interval
 
-    def _reader(self) -> CommandReader:
-        wanted = self.site.config.reader
-        if wanted != "commands" and pbs_python.is_installed():
-            return pbs_python.PbsPythonReader(
-                self.commands, self.clock, self.site.attributes_in_use
-            )
-        if wanted == "pbs_python":
-            raise ConfigError("reader is 'pbs_python', but this Python cannot import pbs and _pbs")
-        return CommandReader(self.commands)
-
     def borrow_state(self) -> tuple[State, str]:
         """The daemon's state if it can be read, else an empty one and the reason."""
         with closing(Journal(self.site.config.state_dir, self.clock, writable=False)) as journal:
@@ -99,14 +86,13 @@ class Watchdog:
             except JournalError as error:
                 return State(), str(error)
 
-    def assess(self, state: State, named: Iterable[str] = ()) -> Assessment:
-        """Reads the cluster and assesses it. `named` jobs are read in full, whatever its size."""
+    def assess(self, state: State, named: Iterable[str] = (), at_once: bool = True) -> Assessment:
+        """Reads the cluster and assesses it. The scheduler is asked about each `named` job."""
         watched = {seen.subject for seen in state.findings.values()} | state.repairs.keys()
-        snapshot = self.cluster.read(watched)
+        snapshot = self.cluster.read(watched, at_once)
         for job_id in named if not snapshot.unreadable else ():
             snapshot = self.cluster.look(snapshot, job_id, ("scheduler",))
         assessment = self._assess(snapshot, state)
-        # In a large queue, a new finding may rest on a cached record.
         findings = (decision.finding for decision in assessment.decisions)
         suspects = [finding.subject for finding in findings if finding.key not in state.findings]
         confirmed = self.cluster.confirm(snapshot, suspects) if suspects else snapshot
@@ -118,15 +104,17 @@ class Watchdog:
         return dataclasses.replace(self.assess(state, named), journal_fault=fault)
 
     def explain(self, job_id: str) -> Assessment:
-        """The report. A large queue is read whole only if a look at that job finds it stuck."""
+        """The report. A large queue is read whole only if that job may have to be repaired."""
         state, fault = self.borrow_state()
         snapshot = self.cluster.look(None, job_id, ("nodes", "queues", "scheduler"))
         if (job := snapshot.find(job_id)) is None:
             return self._assess(snapshot, state)
-        if (snapshot.server.total_jobs or 0) > self.cluster.sampler.limits.whole_queue:
+        if (snapshot.server.total_jobs or 0) > self.cluster.limits.small_queue:
             quick = self._assess(self._with_chain(snapshot, job.id), state)
             subjects = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
-            if not any(decision.finding.subject in subjects for decision in quick.decisions):
+            own = (d.finding for d in quick.decisions if d.finding.subject in subjects)
+            # Whether a fault is the site's, and whose turn it is, takes all jobs to decide.
+            if not any(finding.rule.repairs for finding in own):
                 return dataclasses.replace(quick, journal_fault=fault)
         return self.report([job.id])
 
@@ -215,7 +203,7 @@ class Watchdog:
             state = replace(
                 state, findings=open_findings.after_a_gap(state), observations=observations
             )
-        assessment = self.assess(replace(state, observing=True))
+        assessment = self.assess(replace(state, observing=True), at_once=False)
         seconds, config = dict(self.cluster.seconds), self.site.config
         on_server = sum(spent for source, spent in seconds.items() if source != "scheduler")
         # It at most doubles from poll to poll, so that one slow answer costs little.

@@ -13,7 +13,7 @@ from tests.contract.owed import owed_repairs
 from tests.contract.referee import Referee
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Killed, Watcher, raising_breaches
-from torquewatch.reading.cache import ReadLimits
+from torquewatch.reading.tracker import ReadLimits
 from torquewatch.settings.config import WORDS
 from torquewatch.system.errors import JournalError
 from torquewatch.watchdog import Watchdog
@@ -29,7 +29,7 @@ RULES = {
     ),
 }
 BUDGETS = {"hold": 8, "comment": 8, "requeue": 3, "release": 4, "delete": 2, "purge": 2}
-AS_IN_A_LARGE_QUEUE = ReadLimits(whole_queue=0, watched=2, routine=2)
+AS_IN_A_LARGE_QUEUE = ReadLimits(small_queue=0, catch_up=2)
 JOBS = {
     "plain": "-l nodes={node}",
     "once": "-r n -l nodes={node}",
@@ -98,9 +98,12 @@ class Cluster(RuleBasedStateMachine):
     folder = None
 
     @initialize(
-        flavour=one_of(FLAVOURS), denied=one_of([None] * 14 + [*WORDS]), large=st.booleans()
+        flavour=one_of(FLAVOURS),
+        denied=one_of([None] * 14 + [*WORDS]),
+        large=st.booleans(),
+        reader=one_of(["libtorque", "commands"]),
     )
-    def start(self, flavour, denied=None, large=False):
+    def start(self, flavour, denied=None, large=False, reader="commands"):
         self.folder = Path(tempfile.mkdtemp(dir=_SCRATCH))
         self.lab = SimulatedLab(*flavour, nodes=len(NODES))
         self.server, self.scheduler = self.lab.server, self.lab.cluster.scheduler
@@ -114,6 +117,7 @@ class Cluster(RuleBasedStateMachine):
             self.folder,
             RULES,
             limits=self.limits,
+            reader=reader,
             allow=allow,
             budgets=BUDGETS,
             exempt={"users": ["exempt"]},

@@ -67,7 +67,7 @@ def test_daylight_saving_time_changes_nothing(watch, change, request):
 
 
 @pytest.mark.parametrize("step", [86400, -86400])
-@pytest.mark.parametrize("command", ["qselect", "qstat -x"])
+@pytest.mark.parametrize("command", ["qstat -B", "qstat -x"])
 def test_a_clock_step_in_the_middle_of_a_poll(sim, watch, step, command):
     job = on_dead_node(sim, "")
     watcher = watch(sim)

@@ -36,6 +36,16 @@ def test_a_defer_is_waited_out_and_uses_no_attempt(moab, watch):
     assert (moab.job(job).state, watcher.changes) == ("R", [])
 
 
+def test_many_releases_take_one_listing_a_poll(moab, watch):
+    jobs = [failed_start(moab, 150) for _ in range(6)]
+    watcher = watch(moab)
+    watcher.watch(900)
+    moab.boot("node03")
+    watcher.until(lambda: watcher.changes or watcher.commands.clear(), limit=HOUR)
+    assert all(watcher.changes_to(job) for job in jobs)
+    assert sum("ALL" in argv for argv in watcher.commands) == 1
+
+
 def test_a_very_long_defer_goes_to_a_person_who_can_end_it(moab, watch):
     job, watcher = failed_start(moab, 24 * HOUR), watch(moab)
     watcher.watch(120)

@@ -1,17 +1,20 @@
 """A server or scheduler that is gone, hung, restarted, or does not do as it says."""
 
+import sys
+
 import pytest
 
 from tests.contract.stages import FAILURES, HOUR, batch_held, first, on_dead_node
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import is_change
+from torquewatch.reading.tracker import ReadLimits
 from torquewatch.system.process import Result
 
 
 @pytest.mark.parametrize("failure", FAILURES)
 @pytest.mark.parametrize(
-    "command", ["qstat -B", "qselect", "qstat -x", "pbsnodes", "qstat -Q", "showq"]
+    "command", ["qstat -B", "qselect", "qstat -x", "pbsnodes", "qstat -Q", "showq", sys.executable]
 )
 def test_a_failed_read_clears_nothing_and_is_said(sim, watch, command, failure):
     jobs = [
@@ -21,7 +24,9 @@ def test_a_failed_read_clears_nothing_and_is_said(sim, watch, command, failure):
         orphan(sim, watch),
         sim.submit("bob", "-h"),
     ]
-    watcher = watch(sim, allow=[])
+    reader = "libtorque" if command == sys.executable else "commands"
+    limits = ReadLimits(small_queue=0) if command == "qselect" else None
+    watcher = watch(sim, allow=[], reader=reader, limits=limits)
     watcher.watch(120)
     assert all(map(watcher.decision, jobs[:4]))
     watcher.intercept = lambda argv, run: (
@@ -44,6 +49,18 @@ def test_an_outage_does_not_count_as_time_stuck(sim, watch):
     assert watcher.changes == []
     watcher.watch(60)
     assert watcher.changes
+
+
+def test_a_poll_that_fails_now_and_then_does_not_put_a_repair_off_for_ever(sim, watch):
+    job, watcher = failed_stage_in(sim), watch(sim)
+    for _ in range(6):
+        watcher.watch(120)
+        sim.clock.sleep(60)
+        watcher.intercept = FAILURES["gone"]
+        watcher.poll()
+        watcher.intercept = lambda argv, run: run()
+        sim.clock.sleep(60)
+    assert watcher.changes_to(job) == ["qhold -h o", "comment"]
 
 
 @pytest.mark.parametrize("failure", ["gone", "hung"])

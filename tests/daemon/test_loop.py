@@ -24,11 +24,7 @@ class Daemon:
         replay = (
             f'cat {RECORDINGS}/torque-6.1.3/stage-in/"$(basename "$0")$(echo "$*" | tr -d " ").out"'
         )
-        scripts = {
-            "qstat": f'[ "$1" = -s ] || {replay}',
-            "pbsnodes": replay,
-            "qselect": '[ "$1" ] || seq -f %g.head 4',
-        }
+        scripts = {"qstat": f'[ -z "$1" ] || {replay}', "pbsnodes": replay}
         for name, script in scripts.items():
             self.script(name, script)
         self.config = self.configure()

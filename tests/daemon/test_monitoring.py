@@ -73,7 +73,10 @@ def test_a_failed_poll_never_reads_as_nothing_stuck(sim, watch):
 
 def test_a_slow_server_is_polled_less_often(sim, watch):
     value = Scraped(watcher := watch(sim))
-    watcher.intercept = lambda argv, run: (argv[0] == "qselect" and sim.clock.sleep(4), run())[1]
+    watcher.intercept = lambda argv, run: (
+        "-x" in argv and "-t" in argv and sim.clock.sleep(20),
+        run(),
+    )[1]
     value.poll()
     assert value("source_duration_seconds", source="jobs") == 20
     assert value("poll_delay_seconds") == 120

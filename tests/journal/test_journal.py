@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from tests.helpers import CHECKOUT
 from torquewatch.journal import store
+from torquewatch.journal.layout import PLACES
 from torquewatch.journal.locks import locked
-from torquewatch.journal.state import Control, Event
+from torquewatch.journal.state import Control, Event, Observations, Outbox, State
 from torquewatch.journal.store import Journal
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import BusyError
@@ -27,6 +28,13 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
     assert state.observations.silent_since == {"node03": 1798880461}
     assert state.observations.silent_report == {"node03": 1798880401}
     assert state.observations.last_start == 1798880411
+
+
+def test_every_field_of_the_state_is_stored():
+    worked_out = {"observations", "spent", "observing"}
+    for record in (State, Observations, Outbox):
+        stored = {place.field for place in PLACES if place.record is record}
+        assert stored == set(record.__struct_fields__) - worked_out
 
 
 def test_every_mark_of_format_1_keeps_its_meaning(tmp_path):

@@ -1,7 +1,9 @@
 """A real TORQUE, driven through a control program. docs/contributing.md has its interface."""
 
+import os
 import re
 import shlex
+import sys
 import time
 import uuid
 from dataclasses import dataclass, replace
@@ -191,4 +193,6 @@ class _Runner:
     def run(self, argv, timeout, stdin=b""):
         if argv[0] == CONFIRM_OFF:
             return Result(argv, int(self.lab.is_on(argv[1])))
+        if argv[0] == sys.executable and (path := os.environ.get("PYTHONPATH")):
+            argv = ["env", f"PYTHONPATH={path}", *argv]  # for pbs_python
         return self.lab._on("head", self.user, argv, stdin, timeout)

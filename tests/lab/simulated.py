@@ -1,9 +1,11 @@
 import shutil
 import tempfile
 import weakref
+from functools import partial
 from pathlib import Path
 
 from tests.lab.base import Lab
+from tests.lab.library import RunnerWithLibrary
 from torquewatch.simulator.cluster import SimulatedCluster
 
 
@@ -17,7 +19,7 @@ class SimulatedLab(Lab):
         self.server.log_folder = Path(self.torque_home, "server_logs")
         self.server.log_folder.mkdir()
         self.server.log_version()
-        self.run, self.runner = cluster.run, cluster.runner
+        self.run, self.runner = cluster.run, partial(RunnerWithLibrary, cluster)
         self.crash, self.boot = cluster.crash, cluster.boot
         self.unplug, self.plug = cluster.unplug, cluster.plug
 

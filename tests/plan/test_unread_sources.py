@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tests.contract.stages import FAILURES
 from tests.helpers import failed_stage_in
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.schedule import Schedule
 from torquewatch.cluster.snapshot import SOURCES
 from torquewatch.diagnosis.examples import snapshot_of
@@ -18,9 +19,9 @@ from torquewatch.site import load_rules
 RULES = load_rules(None)
 ARMED = Config(WORDS, "/bin/true")
 EMPTIED = {
-    "jobs": {"jobs": {}, "states": {}},
-    "listing": {"jobs": {}, "states": {}},
-    "rights": {"jobs": {}, "states": {}},
+    "jobs": {"jobs": JobTable()},
+    "listing": {"jobs": JobTable()},
+    "rights": {"jobs": JobTable()},
     "nodes": {"nodes": {}},
     "queues": {"queues": {}},
     "scheduler": {"schedule": Schedule({})},

@@ -56,8 +56,8 @@ def test_a_requeued_job_does_not_meet_its_old_run_when_its_node_boots(lab, shipp
     job = lab.submit("alice", options).replace("[]", "[1]")
     lab.wait_until(lambda: lab.job(job))
     if "-t" in options:
-        if lab.old:
-            pytest.skip("2.5 does not show whether an array has a slot limit")
+        if not lab.version.startswith("6."):
+            pytest.skip("an older server does not show whether an array has a slot limit")
         lab.must("root", f"qalter -a 203701010000 {job.replace('[1]', '[2]')}")
     lab.dispatch(job, "node01")
     lab.wait_until(lambda: lab.job(job).substate == 42)
@@ -69,6 +69,10 @@ def test_a_requeued_job_does_not_meet_its_old_run_when_its_node_boots(lab, shipp
 
     lab.boot("node01")
     eagerly_started(lab, job, 30)
+    watcher.watch(180)
+    watcher.restart()
+    watcher.poll()
+    assert "has only just come back" in watcher.decision(job).reason
     watcher.until(lambda: retried(lab, job) and watcher.happened("repaired", job))
     lab.clock.sleep(60)
     assert (lab.job(job).state, lab.job(job).start_count) == ("R", 2)
@@ -87,6 +91,8 @@ def test_the_hold_ends_once_the_owner_lets_the_job_run_elsewhere(lab, shipped):
 def test_a_wide_job_that_cannot_be_held_is_requeued_by_a_person(lab, shipped):
     if ends_with_any_node(lab):
         pytest.skip("before 6, the live first node ends the job by itself")
+    if lab.scheduler != "none":
+        lab.set_defer_time(120)
     job = lab.start("bob", "-l nodes=node02+node01", on="node02+node01")
     lab.wait_until(lambda: lab.job(job).substate == 42)
     lab.crash(dead := lab.job(job).nodes[1])
@@ -96,6 +102,8 @@ def test_a_wide_job_that_cannot_be_held_is_requeued_by_a_person(lab, shipped):
     lab.boot(dead)
     lab.clock.sleep(300)
     lab.must("root", f"pbsnodes -c {dead}")
+    if lab.scheduler != "none":  # it has held the job meanwhile, for lack of that node
+        lab.run("root", "releasehold", "-a", job.partition(".")[0])
     lab.wait_until(lambda: retried(lab, job, on="node02+node01") and lab.job(job).state != "Q")
     lab.clock.sleep(60)
     assert lab.job(job).substate == 42

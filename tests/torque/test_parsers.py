@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.helpers import CHECKOUT, RECORDINGS, cli
 from torquewatch.cluster.job import Job
 from torquewatch.system.errors import CutOffError, ReadError, TorquewatchError
-from torquewatch.torque import index, qsub, server_log, survey, xml
+from torquewatch.torque import index, qsub, server_log, xml
 from torquewatch.torque.records import make_node
 
 PIECES = [
@@ -87,10 +87,6 @@ def test_damaged_tables_and_scripts(changes):
     def text(original):
         return edited(original, changes).decode(errors="replace")
 
-    table = survey.parse_survey(
-        text(b"1[].head alice batch x -- 1 1 -- 01:00:00 Q --\n   -- \n" * 3)
-    )
-    assert all(name.endswith("[]") for name in table.parents)
     with contextlib.suppress(TorquewatchError):
         assert all(job_id[0].isdigit() for job_id in index.parse_ids(text(b"1.head\n2[3].head\n")))
     with contextlib.suppress(TorquewatchError):

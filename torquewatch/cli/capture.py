@@ -2,12 +2,10 @@ import sys
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from torquewatch.cli import common, options
-from torquewatch.reading.cache import ReadLimits
 from torquewatch.reading.capture import RecordingRunner
-from torquewatch.site import Site
+from torquewatch.reading.tracker import ReadLimits
 from torquewatch.system.errors import ConfigError, ReadError
 from torquewatch.system.process import SystemRunner
 from torquewatch.system.text import counted, printable
@@ -20,7 +18,7 @@ from torquewatch.watchdog import Watchdog
 )
 @options.config_option
 @click.option(
-    "--thorough", is_flag=True, help="Save every job of a large queue, however long it takes."
+    "--thorough", is_flag=True, help="Ask the scheduler about every blocked job, however many."
 )
 def capture(folder: Path, config: Path | None, thorough: bool) -> None:
     """Save what a poll reads, without jobs' environments, for --from."""
@@ -28,11 +26,8 @@ def capture(folder: Path, config: Path | None, thorough: bool) -> None:
         raise ConfigError(f"{folder} is not empty; name a new folder")
     site = common.open_site(config)
     recorder = RecordingRunner(SystemRunner(site.config.command_path))
-    through_commands = Site(replace(site.config, reader="commands"), site.rules)
-    watchdog = Watchdog(
-        through_commands, recorder, limits=ReadLimits(routine=sys.maxsize) if thorough else None
-    )
-    with common.progress("Reading the queue"):
+    watchdog = Watchdog(site, recorder, limits=ReadLimits(every_blocked_job=thorough))
+    with common.progress("Reading the queue", watchdog.cluster.progress):
         assessment = watchdog.report()
     snapshot = assessment.snapshot
     if "jobs" in snapshot.failed:
@@ -41,7 +36,7 @@ def capture(folder: Path, config: Path | None, thorough: bool) -> None:
         files = recorder.save(folder, snapshot)
     except OSError as error:
         raise ConfigError(f"cannot write {error.filename or folder}: {error.strerror}") from None
-    click.echo(f"Saved {counted(len(snapshot.states), 'job')} in {counted(files, 'file')}.")
+    click.echo(f"Saved {counted(snapshot.size, 'job')} in {counted(files, 'file')}.")
     for line in assessment.unknown:
         click.echo(printable(f"Not known: {line}"))
     sys.exit(3 if snapshot.unreadable else 0)

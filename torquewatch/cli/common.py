@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,8 +39,11 @@ def print_json(value: object) -> None:
 
 
 @contextmanager
-def progress(text: str) -> Iterator[None]:
-    """Shows `text` and the time so far at a terminal, once a read has proved to be long."""
+def progress(text: str, jobs: Callable[[], tuple[int, int]] = lambda: (0, 0)) -> Iterator[None]:
+    """Shows `text` and the time so far at a terminal, once a read has proved to be long.
+
+    `jobs` gives how many of how many have been read, for a bar.
+    """
     if not sys.stderr.isatty():
         yield
         return
@@ -49,7 +52,9 @@ def progress(text: str) -> Iterator[None]:
     def show() -> None:
         line = ""
         while not done.wait(1):
-            line = f"{text}: {time.monotonic() - started:.0f} s"
+            read, total = jobs()
+            bar = f"[{'#' * (20 * read // total):20}] {read:,} of {total:,} jobs, " if total else ""
+            line = f"{text}: {bar}{time.monotonic() - started:.0f} s".ljust(len(line))
             click.echo(f"\r{line}", nl=False, err=True)
         click.echo(line and f"\r{' ' * len(line)}\r", nl=False, err=True)
 

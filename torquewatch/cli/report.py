@@ -5,7 +5,7 @@ import click
 
 from torquewatch.cli import common, options
 from torquewatch.outputs import report as outputs
-from torquewatch.reading.cache import ReadLimits
+from torquewatch.reading.tracker import ReadLimits
 from torquewatch.watchdog import Watchdog, assess_saved
 
 
@@ -17,19 +17,20 @@ from torquewatch.watchdog import Watchdog, assess_saved
     "--all", "everything", is_flag=True, help="List every finding, not ten of each cause."
 )
 @click.option(
-    "--thorough", is_flag=True, help="Read every job of a large queue, however long it takes."
+    "--thorough", is_flag=True, help="Ask the scheduler about every blocked job, however many."
 )
 def report(
     config: Path | None, saved: Path | None, output: str, everything: bool, thorough: bool
 ) -> None:
     """Say what is stuck and why. Changes nothing."""
     site = common.open_site(config)
-    with common.progress("Reading the queue"):
-        if saved:
+    if saved:
+        with common.progress("Reading the files"):
             assessment = assess_saved(site, saved)
-        else:
-            limits = ReadLimits(routine=sys.maxsize) if thorough else None
-            assessment = Watchdog(site, limits=limits).report()
+    else:
+        watchdog = Watchdog(site, limits=ReadLimits(every_blocked_job=thorough))
+        with common.progress("Reading the queue", watchdog.cluster.progress):
+            assessment = watchdog.report()
     if output == "json":
         common.print_json(outputs.as_json(assessment))
     else:

@@ -35,6 +35,10 @@ def parent_of(job_id: str) -> str:
     return f"{number}[]{rest.partition(']')[2]}"
 
 
+def task_index(member: str) -> int:
+    return int(member.partition("[")[2].partition("]")[0])
+
+
 def task_count(array_request: str) -> int | None:
     """How many tasks `qsub -t 1,5-9%2` asks for, or None if that cannot be read."""
     parts = [_TASKS.fullmatch(part) for part in array_request.partition("%")[0].split(",")]

@@ -9,6 +9,7 @@ Resources = tuple[tuple[str, str], ...]
 
 SIGNATURE = "torquewatch ("  # how each of our comments starts
 
+STATES = "QRHWECST"
 DEPENDENCY_HOLD = 22
 STAGE_IN_FAILED = 37
 STAGE_IN_RETRY = 1800  # seconds until TORQUE tries a failed stage-in again
@@ -84,6 +85,13 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
         return tuple(found)
 
     @property
+    def awaited(self) -> tuple[str, ...]:
+        """The short ids of the jobs and arrays that it waits for."""
+        if "after" not in self.depend:
+            return ()
+        return tuple({d.target: 0 for d in self.dependencies if d.kind.startswith("after")})
+
+    @property
     def stagein_sources(self) -> tuple[str, ...]:
         return tuple(pair.partition("@")[2] for pair in self.stagein.split(",") if pair)
 
@@ -92,6 +100,14 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
             if key == name:
                 return value
         return None
+
+
+def has_our_comment(job: Job) -> bool:
+    return job.comment.startswith(SIGNATURE)
+
+
+def was_started(job: Job) -> bool:
+    return bool(job.start_count or job.start_time)
 
 
 def _is_port(target: str, clause: str) -> bool:

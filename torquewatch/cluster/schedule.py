@@ -119,6 +119,7 @@ class Schedule(Struct, frozen=True):
     paused: bool = False
     at_capacity: bool = False  # its job table may be full, so absence means nothing
     incomplete: str = ""  # why jobs may be missing from the list, so that absence proves nothing
+    unasked: int = 0  # held jobs whose details are still to be read
 
 
 class HoldHistory(Struct, frozen=True):

@@ -8,21 +8,21 @@ from typing import Any, NoReturn
 
 from torquewatch.cluster.acts import Acts
 from torquewatch.cluster.fit import Capacity
-from torquewatch.cluster.ids import is_member, names_job, parent_of, short_id
+from torquewatch.cluster.ids import is_member, is_parent, names_job, parent_of, short_id
 from torquewatch.cluster.job import Job
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
 from torquewatch.cluster.server import Queue, Rights, Server
 
-# What a rule can need. "listing" is the certainty that no job is missing from `states`, and
+# What a rule can need. "listing" is the certainty that no job is missing from the list, and
 # "rights" is an operator's sight of other users' jobs and of substates.
 SOURCES = ("jobs", "listing", "rights", "nodes", "queues", "scheduler")
 
-MOST_WAITING = 5000  # jobs that can be read to see which of them wait for an array
 _SHORTEST_FRESHNESS = 300
 _OUTDATED = "not read again"
 _FIELDS = {
-    "jobs": "jobs", "states": "jobs", "nodes": "nodes", "queues": "queues", "schedule": "scheduler",
+    "jobs": "jobs", "unread": "jobs", "nodes": "nodes", "queues": "queues", "schedule": "scheduler",
 }  # fmt: skip
 
 
@@ -45,13 +45,26 @@ class _Unread:
     __getattr__ = __getitem__ = __contains__ = __iter__ = __len__ = _refuse
 
 
+def is_array(job: Job) -> bool:
+    return is_parent(job.id)
+
+
+def array_and_state(job: Job) -> tuple[tuple[str, str], ...]:
+    """Groups members by their parent's short id and their own state."""
+    return ((f"{job.id.partition('[')[0]}[]", job.state),) if is_member(job.id) else ()
+
+
+def nodes_in_use(job: Job) -> tuple[str, ...]:
+    return job.nodes if job.state in "RSE" else ()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     taken_at: float
-    states: Mapping[str, str] = field(default_factory=dict)  # every job that was listed
-    jobs: Mapping[str, Job] = field(default_factory=dict)  # those that were read in full
+    jobs: JobTable = field(default_factory=JobTable)
+    unread: Mapping[str, str] = field(default_factory=dict)  # listed, with only a state so far
     gone: frozenset[str] = frozenset()  # short ids that the server denied having
-    one_job_only: bool = False  # `states` has just that job and its relatives
+    one_job_only: bool = False  # `jobs` has just that job and its relatives
     nodes: Mapping[str, Node] = field(default_factory=dict)
     queues: Mapping[str, Queue] = field(default_factory=dict)
     server: Server = field(default_factory=Server)
@@ -100,34 +113,37 @@ class Snapshot:
     def capacity(self) -> Capacity:
         return Capacity(self.nodes, self.policy)
 
-    @cached_property
-    def by_state(self) -> Mapping[str, list[Job]]:
-        groups = defaultdict(list)
-        for job in self.jobs.values():
-            groups[job.state].append(job)
-        return dict(groups)
+    @property
+    def size(self) -> int:
+        """How many jobs were listed, with arrays' members and parents."""
+        return len(self.jobs) + len(self.unread)
 
     @cached_property
-    def full_ids(self) -> Mapping[str, str]:
-        return {job_id.partition(".")[0]: job_id for job_id in self.states}
+    def _unread_shorts(self) -> frozenset[str]:
+        return frozenset(map(short_id, self.unread))
 
     @cached_property
     def member_states(self) -> Mapping[str, Counter[str]]:
         """How many members are in each state, by the short id of the array's parent."""
-        pairs = Counter(
-            (job_id.partition("[")[0], state)
-            for job_id, state in self.states.items()
-            if is_member(job_id)
-        )
         arrays: dict[str, Counter[str]] = defaultdict(Counter)
-        for (number, state), count in pairs.items():
-            arrays[f"{number}[]"][state] = count
+        for (parent, state), members in self.jobs.by(array_and_state).items():
+            arrays[parent][state] = len(members)
+        for job_id in filter(is_member, self.unread):
+            arrays[short_id(parent_of(job_id))][self.unread[job_id]] += 1
         return dict(arrays)
 
+    def members(self, parent: str, states: Iterable[str]) -> list[str]:
+        """The ids of an array's members in these states."""
+        short, groups = short_id(parent), self.jobs.by(array_and_state)
+        unread = (i for i, s in self.unread.items() if s in states and i.startswith(short[:-1]))
+        return [*(i for state in states for i in groups.get((short, state), ())), *unread]
+
     @cached_property
-    def waiting(self) -> list[str]:
-        """The plain jobs that may be waiting for a dependency."""
-        return [i for i, state in self.states.items() if state in "HW" and "[" not in i]
+    def on_silent_nodes(self) -> list[Job]:
+        """The started jobs that have a silent node."""
+        groups = self.jobs.by(nodes_in_use) if self.silent_nodes else {}
+        lost = {i: j for n in sorted(self.silent_nodes) for i, j in groups.get(n, {}).items()}
+        return [*lost.values()]
 
     @cached_property
     def silent_nodes(self) -> frozenset[str]:
@@ -139,17 +155,15 @@ class Snapshot:
 
     def with_jobs(self, asked: Iterable[str], jobs: Mapping[str, Job]) -> "Snapshot":
         """With these records. Those that were asked for and are not among them are gone."""
-        states = {**self.states, **{job.id: job.state for job in jobs.values()}}
-        records = {**self.jobs, **jobs}
         answered = set(map(short_id, jobs))
         gone = {short_id(job_id) for job_id in asked} - answered
-        for job_id in [i for i in states if i.partition(".")[0] in gone] if gone else ():
-            del states[job_id]
-            records.pop(job_id, None)
-        return replace(self, states=states, jobs=records, gone=self.gone - answered | gone)
+        left = filter(None, map(self.jobs.with_short_id, gone))
+        table, settled = self.jobs.updated(jobs, (job.id for job in left)), answered | gone
+        unread = {i: state for i, state in self.unread.items() if short_id(i) not in settled}
+        return replace(self, jobs=table, unread=unread, gone=self.gone - answered | gone)
 
     def find(self, wanted: str) -> Job | None:
-        job = self.jobs.get(wanted) or self.jobs.get(self.full_ids.get(short_id(wanted), ""))
+        job = self.jobs.get(wanted) or self.jobs.with_short_id(short_id(wanted))
         return job if job and (names_job(wanted, job.id) or names_job(job.id, wanted)) else None
 
     def parent(self, job: Job) -> Job | None:
@@ -158,14 +172,16 @@ class Snapshot:
 
     def is_gone(self, job_id: str) -> bool:
         """True only on evidence: absence from a listing that may be partial is none."""
-        if job_id in self.states:
+        if job_id in self.jobs:
             return False
         short = short_id(job_id)
         if short in self.gone:
             return True
         if self.one_job_only or "listing" in self.unknown or short in self.member_states:
             return False
-        return short not in self.full_ids
+        if short in self._unread_shorts or (is_parent(short) and "arrays" in self.unknown):
+            return False
+        return self.jobs.with_short_id(short) is None
 
     def lost_since(self, job: Job) -> int:
         """The earliest time at which the server may have lost touch with this running job."""

@@ -1,6 +1,7 @@
 """TORQUE's spellings of numbers, times and sizes. What cannot be read is None."""
 
 import re
+from functools import lru_cache
 
 _CLOCK = re.compile(r"[0-9]{1,12}(?::[0-9]{1,12}){0,3}")
 _SIZE = re.compile(r"([0-9]{1,18})([kmgtp]?)([bw]?)")
@@ -16,6 +17,7 @@ def parse_int(text: str | None) -> int | None:
         return None
 
 
+@lru_cache(maxsize=4096)
 def parse_clock(text: str | None) -> int | None:
     """Seconds in [[[days:]hours:]minutes:]seconds."""
     if not text or not _CLOCK.fullmatch(text):

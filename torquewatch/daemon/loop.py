@@ -81,7 +81,7 @@ class Daemon:
             log.info(
                 "torquewatch %s reads through %s and may do: %s",
                 __version__,
-                self.watchdog.cluster.reader.name,
+                self.watchdog.cluster.choice.reader.name,
                 allowed,
             )
             self._supervise()

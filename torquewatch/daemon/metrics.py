@@ -12,6 +12,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from torquewatch import __version__
+from torquewatch.cluster.ids import is_parent
+from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.plan.actions import ACTIONS
@@ -189,7 +191,7 @@ def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
 
 
 def _inventory(snapshot: Snapshot) -> Series:
-    series: Series = {"jobs_unread": {(): len(snapshot.states) - len(snapshot.jobs)}}
+    series: Series = {"jobs_unread": {(): len(snapshot.unread)}}
     if "nodes" not in snapshot.unknown:
         nodes = Tally(map(_node_state, snapshot.nodes.values()))
         series["nodes"] = {(state,): nodes[state] for state in _NODE_STATES}
@@ -203,9 +205,13 @@ def _inventory(snapshot: Snapshot) -> Series:
                 }
             )
         else:
-            jobs = Tally([(j.queue, j.state) for j in snapshot.jobs.values() if "[]" not in j.id])
+            jobs = Tally({key: len(of) for key, of in snapshot.jobs.by(_queue_and_state).items()})
         series["jobs"] = {key: jobs[key] for key in product(snapshot.queues, _JOB_STATES)}
     return series
+
+
+def _queue_and_state(job: Job) -> tuple[tuple[str, str], ...]:
+    return () if is_parent(job.id) else ((job.queue, job.state),)
 
 
 def _node_state(node: Node) -> str:

@@ -40,7 +40,7 @@ def may_have_slot_limit(view: ClusterView, member: Job) -> bool:
 
 
 def _has_members_behind_a_limit(view: ClusterView, parent: str) -> bool:
-    for job_id in _members(view, parent, "H"):
+    for job_id in view.snapshot.members(parent, "H"):
         job, repair = view.snapshot.jobs.get(job_id), view.state.repairs.get(job_id)
         if repair and repair.hold and (job is None or has_hold_of_no_kind(job)):
             continue
@@ -74,10 +74,10 @@ def shows_life(view: ClusterView, member: Job) -> bool:
 
 def _shows_life(view: ClusterView, parent: str) -> bool:
     snapshot = view.snapshot
-    running = filter(None, map(snapshot.jobs.get, _members(view, parent, "R")))
+    running = filter(None, map(snapshot.jobs.get, view.snapshot.members(parent, "R")))
     live = (job for job in running if snapshot.silent_nodes.isdisjoint(job.nodes))
     # A member that we have requeued since then proves nothing.
-    waiting = (i for i in _members(view, parent, "QHW") if i not in view.state.repairs)
+    waiting = (i for i in view.snapshot.members(parent, "QHW") if i not in view.state.repairs)
     return any(live) or any(waiting)
 
 
@@ -98,7 +98,7 @@ def _held_as_a_whole(view: ClusterView, parent: str) -> bool:
         and job.id not in ours
         and not job.comment.startswith(SIGNATURE)
         and not any(act.kind == "hold" for act in snapshot.acts.on(job.id))
-        for job in filter(None, map(snapshot.jobs.get, _members(view, parent, "HR")))
+        for job in filter(None, map(snapshot.jobs.get, view.snapshot.members(parent, "HR")))
     )
 
 
@@ -132,13 +132,7 @@ def owners_release(view: ClusterView, job: Job) -> list[str]:
 
 def _was_tried(view: ClusterView, parent: str) -> bool:
     """Until a member is started, the count of running members cannot be wrong."""
-    records = filter(None, map(view.snapshot.jobs.get, _members(view, parent, "H")))
-    return bool(_members(view, parent, "QWRSEC")) or any(
+    records = filter(None, map(view.snapshot.jobs.get, view.snapshot.members(parent, "H")))
+    return bool(view.snapshot.members(parent, "QWRSEC")) or any(
         job.exec_host or job.start_count or job.stagein for job in records
     )
-
-
-def _members(view: ClusterView, parent: str, states: str) -> list[str]:
-    prefix = parent.partition("]")[0]
-    listed = view.snapshot.states.items()
-    return [i for i, state in listed if i.startswith(prefix) and state in states and i != parent]

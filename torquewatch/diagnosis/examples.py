@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from torquewatch.cluster.ids import names_job, short_id
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.schedule import Schedule, ScheduledJob
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
@@ -105,8 +106,7 @@ def snapshot_of(example: Example) -> Snapshot:
     silent = example.scheduler == "silent"
     return Snapshot(
         taken_at=_NOW,
-        states={job.id: job.state for job in jobs.values()},
-        jobs=jobs,
+        jobs=JobTable(jobs),
         nodes=nodes,
         queues=queues,
         rights=Rights.MANAGER,

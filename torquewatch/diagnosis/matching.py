@@ -1,6 +1,7 @@
 """Applying rules to the cluster."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from torquewatch.cluster.ids import is_member, parent_of
@@ -57,16 +58,27 @@ def diagnose(rules: Iterable[Rule], view: ClusterView, only: str | None = None) 
     return Diagnosis(findings, blocked)
 
 
+def _possible_matches(rule: Rule, view: ClusterView) -> Iterable[Job]:
+    """Leaves out the jobs that an index shows to fail one of the conditions."""
+    on_state = [c.test for c in rule.conditions if c.fact.name == "state"]
+    states = [state for state in view.read.jobs.states if all(test(state) for test in on_state)]
+    for condition in rule.conditions if states else ():
+        if (usually := condition.fact.usually) and not condition.test(usually.value):
+            # After an error, testing each job shows whether it matters, and for which job.
+            with suppress(Exception):
+                exceptions = usually.exceptions(view, states)
+                return {job.id: job for job in exceptions if job.state in states}.values()
+    return view.read.jobs.in_states(states)
+
+
 def _matches(rule: Rule, view: ClusterView, only: str | None) -> list[Subject]:
-    snapshot, conditions, kind = view.snapshot, list(rule.conditions), rule.file.subject
+    snapshot, conditions, kind = view.snapshot, rule.conditions, rule.file.subject
     snapshot.require("nodes" if kind == "node" else "jobs")
     candidates: list[Subject]
     if kind == "cluster":
         candidates = [None] if only is None else []
-    elif kind == "job" and only is None and conditions[0].fact.name == "state":
-        in_state = conditions.pop(0).test
-        by_state = view.read.by_state.items()
-        candidates = [job for state, jobs in by_state if in_state(state) for job in jobs]
+    elif kind == "job" and only is None:
+        candidates = [*_possible_matches(rule, view)]
     else:
         records: Mapping[str, Subject] = snapshot.nodes if kind == "node" else snapshot.jobs
         candidates = (

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from torquewatch import scheduler
-from torquewatch.cluster.ids import short_id
-from torquewatch.cluster.job import RUNNING, Job
+from torquewatch.cluster.ids import short_id, task_count, task_index
+from torquewatch.cluster.job import RUNNING, STATES, Job, was_started
 from torquewatch.cluster.schedule import HoldHistory, ScheduledJob, Watch
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.diagnosis.facts.requests import judge
@@ -120,18 +120,15 @@ def _report_gaps(view: ClusterView) -> Fields:
 def _tasks(view: ClusterView) -> Fields:
     """Counts each array's members. They are made in rising order; one out of turn is missed."""
     snapshot, seen = view.snapshot, dict(view.observed.tasks_seen)
-    tails_by_number = defaultdict(list)
-    for job_id in [i for i in snapshot.states if "[" in i and "[]" not in i]:
-        number, _, tail = job_id.partition("[")
-        tails_by_number[number].append(tail)
-    for number, tails in tails_by_number.items():
-        tasks = seen.get(f"{number}[]") or TasksSeen()
-        parent = snapshot.jobs.get(f"{number}[]{tails[0].partition(']')[2]}")
+    for array in snapshot.member_states:
+        tasks, parent = seen.get(array) or TasksSeen(), snapshot.find(array)
+        if parent and tasks.ctime and tasks.count == task_count(parent.array_request):
+            continue
         ctime = tasks.ctime or (parent and parent.ctime) or 0
-        new = [i for tail in tails if (i := int(tail.partition("]")[0])) > tasks.highest]
-        highest = max(new, default=tasks.highest)
-        seen[f"{number}[]"] = TasksSeen(ctime, tasks.count + len(new), highest)
-    # In a large queue, an array without members is out of sight until the next survey.
+        indices = map(task_index, snapshot.members(array, STATES))
+        new = [index for index in indices if index > tasks.highest]
+        seen[array] = TasksSeen(ctime, tasks.count + len(new), max(new, default=tasks.highest))
+    # The commands do not show an array without members in every poll.
     for array, tasks in list(seen.items()):
         if not snapshot.is_gone(array):
             seen[array] = replace(tasks, gone_at=0)
@@ -144,7 +141,9 @@ def _tasks(view: ClusterView) -> Fields:
 
 def _starts(view: ClusterView) -> Fields:
     before, steady, window = view.observed, view.state.steady, view.now - FAILURE_WINDOW
-    started = [(job, at) for job in view.snapshot.jobs.values() if (at := job.start_time)]
+    started = [
+        (j, at) for j in view.snapshot.jobs.where(was_started).values() if (at := j.start_time)
+    ]
 
     def newest(times: list[int], known: float) -> float:
         return max(known, steady(min(view.now, max(times)))) if times else known

@@ -1,15 +1,16 @@
 """Which findings are open, and for how long each has really lasted."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id
 from torquewatch.diagnosis.findings import Finding
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Event, OpenFinding, State
+from torquewatch.journal.state import Event, OpenFinding, Span, State
 
 _CLOCK_SKEW = 60
+_MOST_SPANS = 8
 
 
 def track(
@@ -58,6 +59,23 @@ def blind_until(view: ClusterView, blocked: Mapping[str, str]) -> dict[str, floa
     }
 
 
+def blind_spans(view: ClusterView, rules: Iterable[str]) -> dict[str, tuple[Span, ...]]:
+    """Notes each rule's outages, from the last poll before one to the first poll after it."""
+    spans, last_poll = dict(view.state.blind_spans), view.state.last_poll.at
+    for rule in (rule for rule in rules if _seeing_since(view, rule) >= view.steady - 1):
+        known = list(spans.get(rule, ()))
+        began = known.pop()[0] if known and known[-1][1] >= last_poll else last_poll
+        known.append((began, view.steady))
+        if len(known) > _MOST_SPANS:
+            known[:2] = [(known[0][0], known[1][1])]
+        spans[rule] = tuple(known)
+    return spans
+
+
+def _seeing_since(view: ClusterView, rule: str) -> float:
+    return max(view.unbroken_since("jobs", "rights"), view.state.blind_until.get(rule, 0))
+
+
 def after_a_gap(state: State) -> dict[str, OpenFinding]:
     """Starts every count again, since nothing is known to have lasted through a time unwatched."""
     now = state.timeline.steady
@@ -85,12 +103,18 @@ def stuck_since(view: ClusterView, finding: Finding) -> float | None:
 
 
 def lasted(view: ClusterView, finding: Finding, since: float | None) -> float | None:
-    """The time stuck that counts towards a repair: none from before an outage or a clock step."""
+    """The time stuck that counts towards a repair: none from before a step of the clock.
+
+    An outage breaks an observation. From the cluster's own timestamp, it only does not count.
+    """
     if since is None:
         return None
     seen = view.state.findings.get(finding.key)
-    blind = view.state.blind_until.get(finding.rule.name, 0)
-    start = max(
-        since, view.unbroken_since("jobs", "rights"), blind, seen.cause_gone_at if seen else 0
-    )
-    return max(0, view.steady - start)
+    start = max(since, view.unbroken_since(), seen.cause_gone_at if seen else 0)
+    spans = view.state.blind_spans.get(finding.rule.name)
+    seeing = _seeing_since(view, finding.rule.name)
+    stamped = finding.since is not None and since == view.state.steady(finding.since)
+    if not (stamped and spans and spans[-1][1] >= seeing):
+        return max(0, view.steady - max(start, seeing))
+    blind = sum(max(0, ended - max(start, began)) for began, ended in spans)
+    return max(0, view.steady - start - blind)

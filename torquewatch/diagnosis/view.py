@@ -1,13 +1,13 @@
 """The cluster as facts and actions see it: one snapshot, the state, and indexes over both."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from torquewatch.cluster.fit import Capacity, Fit
-from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
+from torquewatch.cluster.ids import id_order, is_member, is_parent, parent_of, short_id
 from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import HoldHistory, ScheduledJob
@@ -113,7 +113,8 @@ class ClusterView:
         noted = [d.target for d in job.dependencies if d.kind.startswith("before")]
         short = short_id(job.id)
         targets = [short, parent_of(short)] if is_member(short) else [short]
-        waiting = [other for target in targets for other in self._waiting_for.get(target, ())]
+        waiting_for = self.snapshot.jobs.by(waits_for)
+        waiting = [short_id(other) for target in targets for other in waiting_for.get(target, ())]
         return sorted({*noted, *waiting})
 
     @cached_property
@@ -136,31 +137,36 @@ class ClusterView:
     @cached_property
     def in_dependency_cycle(self) -> frozenset[str]:
         """What is left after peeling off every job that waits for none, or that none waits for."""
-        waits_for = self._waits_for
-        left = set(waits_for)
-        for edges, reverse in ((waits_for, self._waiting_for), (self._waiting_for, waits_for)):
-            open_edges = {job: len(left.intersection(edges.get(job, ()))) for job in left}
-            loose = [job for job, count in open_edges.items() if not count]
+        jobs, awaited = self.snapshot.jobs, dict[str, tuple[str, ...]]()
+        # A cycle has a job that waits for a later one, so only what those lead to can be in one.
+        to_visit = [*jobs.where(_waits_for_a_later_job).values()]
+        while to_visit:
+            if (short := short_id((job := to_visit.pop()).id)) not in awaited:
+                awaited[short] = waits_for(job)
+                to_visit += filter(None, map(jobs.with_short_id, awaited[short]))
+        waiting = defaultdict(list)
+        for short, targets in awaited.items():
+            for target in targets:
+                waiting[target].append(short)
+        left = set(awaited)
+        directions: tuple[Mapping[str, Sequence[str]], ...] = awaited, waiting
+        for edges, reverse in (directions, directions[::-1]):
+            open_edges = {short: len(left.intersection(edges.get(short, ()))) for short in left}
+            loose = [short for short, count in open_edges.items() if not count]
             while loose:
-                left.remove(job := loose.pop())
-                for other in left.intersection(reverse.get(job, ())):
+                left.remove(short := loose.pop())
+                for other in left.intersection(reverse.get(short, ())):
                     open_edges[other] -= 1
                     if not open_edges[other]:
                         loose.append(other)
         return frozenset(left)
 
-    @cached_property
-    def _waits_for(self) -> Mapping[str, set[str]]:
-        return {
-            short_id(job.id): {d.target for d in job.dependencies if d.kind.startswith("after")}
-            for job in self.snapshot.jobs.values()
-            if job.depend and (job.state not in "RCE" or is_parent(job.id))
-        }
 
-    @cached_property
-    def _waiting_for(self) -> Mapping[str, set[str]]:
-        waiting = defaultdict(set)
-        for job, targets in self._waits_for.items():
-            for target in targets:
-                waiting[target].add(job)
-        return dict(waiting)
+def waits_for(job: Job) -> tuple[str, ...]:
+    """The short ids that a job still waits for."""
+    return job.awaited if job.depend and (job.state not in "RCE" or is_parent(job.id)) else ()
+
+
+def _waits_for_a_later_job(job: Job) -> bool:
+    """Or for itself. Any fixed order would do; in this one, few jobs pass."""
+    return any(id_order(target) >= id_order(short_id(job.id)) for target in waits_for(job))

@@ -16,6 +16,7 @@ from torquewatch.journal.state import (
     Outbox,
     Repair,
     RuleState,
+    Span,
     Start,
     State,
     TasksSeen,
@@ -30,7 +31,7 @@ class Place:
     record: type
     field: str
     kind: str
-    value: type = float
+    value: Any = float
     key: str = ""
     single: bool = False
 
@@ -48,6 +49,7 @@ PLACES = (
     Place(State, "rules", "rules", RuleState),
     CONTROLS,
     Place(State, "blind_until", "marks", key="blind "),
+    Place(State, "blind_spans", "blind_spans", tuple[Span, ...]),
     Place(State, "confirmed_off_at", "marks", key="off "),
     Place(State, "not_confirmed_at", "marks", key="not-off "),
     Place(Observations, "hold_histories", "trails", HoldHistory),
@@ -57,6 +59,7 @@ PLACES = (
     Place(Observations, "outage_until", "marks", key="outage "),
     Place(Observations, "silent_since", "marks", key="silent "),
     Place(Observations, "silent_report", "marks", key="rectime "),
+    Place(Observations, "back_at", "marks", key="back "),
     Place(Observations, "live_report", "marks", key="report "),
     Place(Observations, "report_gap", "marks", key="rhythm "),
     Place(Observations, "last_start", "marks", key="last start", single=True),

@@ -17,6 +17,8 @@ BUDGET_PERIOD = 3600
 
 _SMALLEST_STEP = 30.0
 
+Span = tuple[float, float]
+
 
 class Event(Struct, frozen=True):
     """One entry of the history."""
@@ -221,6 +223,7 @@ class State(Struct, frozen=True):
     observations: Observations = Observations()
     findings: Mapping[str, OpenFinding] = {}  # by "rule subject"
     blind_until: Mapping[str, float] = {}  # by rule: when a failed read last blocked it
+    blind_spans: Mapping[str, tuple[Span, ...]] = {}  # by rule: its last outages, oldest first
     repairs: Mapping[str, Repair] = {}  # by subject
     rules: Mapping[str, RuleState] = {}
     controls: Mapping[str, Control] = {}

@@ -22,7 +22,7 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
     snapshot = assessment.snapshot
     return {
         "taken_at": iso_time(snapshot.taken_at),
-        "jobs": len(snapshot.states),
+        "jobs": snapshot.size,
         "nodes": len(snapshot.nodes),
         "scheduler": snapshot.policy.kind,
         "unknown": assessment.unknown,

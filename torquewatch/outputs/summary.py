@@ -12,7 +12,11 @@ def one_line(assessment: Assessment) -> str:
     snapshot = assessment.snapshot
     if "jobs" in snapshot.failed:
         return "the cluster could not be read"
-    seen = f"{counted(len(snapshot.states), 'job')}, {counted(len(snapshot.nodes), 'node')}"
+    seen = f"{counted(snapshot.size, 'job')}, {counted(len(snapshot.nodes), 'node')}"
+    if snapshot.unread:
+        seen += f", {len(snapshot.unread):,} of the jobs not read yet"
+    if not assessment.decisions and snapshot.unread:
+        return seen
     if not assessment.decisions:
         partly = snapshot.failed or assessment.blocked or assessment.missed_jobs
         return f"{seen}: nothing stuck" + (" in what could be checked" if partly else "")

@@ -23,6 +23,7 @@ from torquewatch.plan.extent import Extent
 from torquewatch.plan.planner import Planner
 from torquewatch.plan.review import review, with_open_repairs
 from torquewatch.settings.config import Config
+from torquewatch.system.text import counted
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Assessment:
         lines = [f"journal: {self.journal_fault}"] if self.journal_fault else []
         if incomplete := self.snapshot.schedule.incomplete:
             lines.append(f"scheduler: {incomplete}")
+        if unasked := self.snapshot.schedule.unasked:
+            lines.append(
+                f"scheduler: it was not asked why it holds {counted(unasked, 'job')}; "
+                "`report --thorough` asks about each"
+            )
         for rule, error in self.errors.items():
             lines.append(f"{rule}: {error}. This is a fault in torquewatch; please report it")
         for source, why in reasons.items():
@@ -71,7 +77,8 @@ class Assessment:
     @property
     def missed_jobs(self) -> bool:
         """Some jobs could not be judged, although every source answered."""
-        return bool(self.snapshot.schedule.incomplete or self.errors)
+        unread = self.snapshot.unknown.keys() & {"details", "arrays"}
+        return bool(self.snapshot.schedule.incomplete or self.errors or unread)
 
     @property
     def exit_status(self) -> int:
@@ -103,6 +110,8 @@ def assess(
         tracked, found = open_findings.track(view, findings, rules if partly_read else unsure)
         blind_until = open_findings.blind_until(view, diagnosis.blocked)
         view = view.with_state(replace(state, findings=tracked, blind_until=blind_until))
+        spans = open_findings.blind_spans(view, rules)
+        view = view.with_state(replace(view.state, blind_spans=spans))
         events += found
 
     whole = focus.extent if focus else extent.measure(view, findings)

@@ -5,7 +5,6 @@ import shlex
 from torquewatch.cluster.ids import is_member, is_of_an_array, is_parent, short_id
 from torquewatch.cluster.job import STAGE_IN_FAILED, Job
 from torquewatch.cluster.server import Rights
-from torquewatch.cluster.snapshot import MOST_WAITING
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts import holds as hold_facts
 from torquewatch.diagnosis.facts.jobs import silent_nodes
@@ -77,8 +76,8 @@ def against_removal(candidate: Candidate[Job]) -> Objection | None:
     job, view, snapshot = candidate.record, candidate.view, candidate.view.snapshot
     if is_of_an_array(job.id) and "listing" in snapshot.unknown:
         return wait(f"its array's jobs are not all known: {snapshot.unknown['listing']}")
-    if is_of_an_array(job.id) and len(snapshot.waiting) > MOST_WAITING:
-        return tell("too many jobs are held to check that none of them depends on its array")
+    if is_of_an_array(job.id) and "arrays" in snapshot.unknown:
+        return tell(snapshot.unknown["arrays"])
     if dependants := view.dependants(job):
         return tell(f"job {listed(dependants)} depends on it, and removing it could start that job")
     if not is_parent(job.id):
@@ -86,8 +85,6 @@ def against_removal(candidate: Candidate[Job]) -> Objection | None:
     queue = snapshot.queues.get(job.queue)
     if short_id(job.id) in snapshot.member_states or queue is None or queue.routing:
         return tell("only an array without members, in an execution queue, is ever removed")
-    if "arrays" in snapshot.unknown:
-        return tell(snapshot.unknown["arrays"])
     return None if candidate.vouched else may_have_unmade_tasks(candidate)
 
 
@@ -95,8 +92,7 @@ def may_have_unmade_tasks(candidate: Candidate[Job]) -> Objection | None:
     """The server makes members over time, and gives up on one while the queue is full."""
     job, view = candidate.record, candidate.view
     unseen = arrays.unseen_tasks(view, job)
-    # Of an array in a large queue, only the last look before acting reads the size.
-    if unseen == 0 or (job.ctime is None and short_id(job.id) in view.observed.tasks_seen):
+    if unseen == 0:
         return None
     which = f"{unseen:,} of its tasks were never seen" if unseen else "its size is not known"
     return tell(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from torquewatch.cluster.job import RUNNING, Job
+from torquewatch.cluster.job import RUNNING, Job, has_our_comment
 from torquewatch.diagnosis.findings import Finding, make_finding
 from torquewatch.diagnosis.rules import Rule, RuleFile
 from torquewatch.diagnosis.view import ClusterView
@@ -16,10 +16,9 @@ _OUTDATED = "the comment that torquewatch wrote on it is no longer true"
 
 def review(view: ClusterView, only: str | None) -> list[Change]:
     """What this read shows of each repair. `only` names the one subject that was read afresh."""
-    held = view.read.by_state.get("H", ()) if only is None else [view.read.jobs.get(only)]
-    adopted = {
-        job.id: change for job in held if job and job.comment and (change := _adopt(view, job))
-    }
+    ours = view.read.jobs.where(has_our_comment)
+    held = [job for job in ours.values() if job.state == "H"] if only is None else [ours.get(only)]
+    adopted = {job.id: change for job in held if job and (change := _adopt(view, job))}
     changes = list(adopted.values())
     for repair in _repairs(view, only):
         if repair.phase != "acting" and repair.subject not in adopted:

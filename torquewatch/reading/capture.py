@@ -1,56 +1,51 @@
 """Saving what a poll reads, in the form that `--from` reads back."""
 
-import threading
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
-from torquewatch.cluster.snapshot import Snapshot
+from torquewatch.cluster.snapshot import Snapshot, is_array
 from torquewatch.reading.saved import file_name
 from torquewatch.scheduler import known
 from torquewatch.system.process import Result, Runner
 from torquewatch.system.text import iso_time
-from torquewatch.torque.xml import jobs_as_xml, without_environments
+from torquewatch.torque.xml import jobs_as_xml
 
-_NOT_SAVED = ("--version", "-s", "-t")  # these only steer the poll
+_SAVED_AS_THEY_ARE = (("qstat", "-B", "-f"), ("qstat", "-Q", "-f"), ("pbsnodes", "-x"))
+_OF_SCHEDULERS = ("showq", "showhold", "showconfig", "mdiag")
 
 
 class RecordingRunner:
-    """Passes commands on, and keeps the output of those that worked."""
+    """Passes commands on, and keeps the output of those that `--from` reads."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._lock = threading.Lock()
         self._files: dict[str, str] = {}
-        self._records_by_id: list[str] = []
 
     def run(self, argv: Sequence[str], timeout: float, stdin: bytes = b"") -> Result:
         result = self._runner.run(argv, timeout, stdin)
-        text = without_environments(result.stdout.decode(errors="replace"))
-        with self._lock:
-            match list(argv):
-                case ["qstat", "-x", "-t"] | ["qstat", "-x", _, *_] if text.endswith("</Data>\n"):
-                    self._records_by_id.append(text)
-                case _ if not result.ok:
-                    pass
-                case _ if name := next(filter(None, (s.save_as(argv) for s in known())), ""):
-                    self._files[file_name(name)] = text
-                case [command, first, *_] if command != "qselect" and first in _NOT_SAVED:
-                    pass
-                case _:
-                    self._files[file_name(*argv)] = text
+        if result.ok and (name := _name_for(argv)):
+            self._files[name] = result.stdout.decode(errors="replace")
         return result
 
     def save(self, folder: Path, snapshot: Snapshot) -> int:
+        """Jobs are written from their records, which are alike for every reader."""
+        jobs = snapshot.jobs.values()
         files = self._files | {
-            "qstat-x-t.out": "".join(self._records_by_id),
+            "qstat-x.out": jobs_as_xml(filter(is_array, jobs)),
+            "qstat-x-t.out": jobs_as_xml(filterfalse(is_array, jobs)),
             "taken-at": iso_time(snapshot.taken_at) + "\n",
         }
-        # A large queue's parents were pieced together, so no command's output holds them.
-        parents = [job for job_id, job in snapshot.jobs.items() if "[]" in job_id]
-        files.setdefault("qstat-x.out", jobs_as_xml(parents))
         for name, text in files.items():
             path = folder / name
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600, exist_ok=False)
             path.write_bytes(text.encode())
         return len(files)
+
+
+def _name_for(argv: Sequence[str]) -> str:
+    if name := next(filter(None, (scheduler.save_as(argv) for scheduler in known())), ""):
+        return file_name(name)
+    of_scheduler = argv[0] in _OF_SCHEDULERS and "--version" not in argv
+    return file_name(*argv) if of_scheduler or tuple(argv) in _SAVED_AS_THEY_ARE else ""

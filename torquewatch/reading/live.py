@@ -1,109 +1,112 @@
 """Reading a live cluster: a poll of all of it, or a fresh look at one job."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 from torquewatch.cluster.acts import Acts
 from torquewatch.cluster.ids import is_member, is_parent, parent_of, short_id
-from torquewatch.cluster.job import DEPENDENCY_HOLD, SIGNATURE, Job
+from torquewatch.cluster.job import DEPENDENCY_HOLD, Job, has_our_comment
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.node import marking_may_be_off
 from torquewatch.cluster.schedule import Policy, Schedule
 from torquewatch.cluster.server import Rights, Server
-from torquewatch.cluster.snapshot import SOURCES, Snapshot
-from torquewatch.reading import arrays, rights
-from torquewatch.reading.cache import ReadLimits
+from torquewatch.cluster.snapshot import SOURCES, Snapshot, is_array, nodes_in_use
+from torquewatch.reading import agreement, relatives, rights
 from torquewatch.reading.gaps import Gaps, shortfall
+from torquewatch.reading.readers import Choice, choose_reader
 from torquewatch.reading.retry import retrying
-from torquewatch.reading.sampling import Sampler
+from torquewatch.reading.tracker import JobTracker, ReadLimits
 from torquewatch.scheduler.connect import Connection
 from torquewatch.settings.config import Config
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import ReadError
 from torquewatch.system.process import Commands
+from torquewatch.system.text import counted
 from torquewatch.torque.act_log import ActLog
 from torquewatch.torque.commands import CommandReader
+from torquewatch.torque.library import UnusableError
+from torquewatch.torque.reader import Reader
 from torquewatch.torque.server_log import ServerLog
 
+_POLICY_EVERY = 10  # polls
 _MOST_RELATIVES = 200
 _HOLDS_LOGGED_WITHIN = 86400  # of today and yesterday; our own holds last hours
+_NOT_READ = dict.fromkeys(("nodes", "queues", "scheduler"), "not read")
 
 
 class LiveCluster:
     def __init__(
-        self,
-        reader: CommandReader,
-        commands: Commands,
-        config: Config,
-        clock: Clock,
-        identity: str,
-        limits: ReadLimits,
+        self, commands: Commands, config: Config, clock: Clock, identity: str, limits: ReadLimits
     ) -> None:
-        self.scheduler = retrying(Connection(commands, config.scheduler))
-        self.identity = identity
+        self.scheduler = retrying(Connection(commands, config.scheduler, limits.every_blocked_job))
+        self.identity, self.limits = identity, limits
+        self.choice = choose_reader(config, commands)
         self.seconds: dict[str, float] = {}  # what the last poll spent on each source
+        self._may_fall_back = config.reader == "auto"  # until a read has worked
         self._log = ServerLog(config.torque_home / "server_logs")
         self._act_log = ActLog(config.torque_home / "server_logs")
         self._may_be_off = config.may_be_off
         self._clock = clock
-        self.sampler = Sampler(reader, limits)
+        self._tracker = JobTracker(clock, limits)
         self._polls = 0
-        self._parents: dict[str, Job] = {}
         self._policy = Policy()
 
     @property
-    def reader(self) -> CommandReader:
-        return self.sampler.reads
+    def reader(self) -> Reader:
+        return retrying(self.choice.reader)
 
-    def read(self, watched: Collection[str] = ()) -> Snapshot:
-        """Polls the cluster. `watched` are the jobs that have a finding or a repair under way."""
+    def progress(self) -> tuple[int, int]:
+        """Jobs read and jobs to read, during a long read by id."""
+        return self.choice.reader.progress
+
+    def read(self, watched: Collection[str] = (), at_once: bool = True) -> Snapshot:
+        """Polls the cluster. `watched` are the subjects that have a finding or a repair.
+
+        Without `at_once`, the commands take several polls to read a very large queue.
+        """
         started, self.seconds = self._clock.monotonic(), {}
-        try:
-            return self._poll(watched)
-        except ReadError as error:
-            return self._unreadable(error)
-        finally:
-            self.seconds["jobs"] = self._clock.monotonic() - started - sum(self.seconds.values())
+
+        def poll() -> Snapshot:
+            if self._polls % _POLICY_EVERY == 0:
+                self._policy = self.scheduler.policy()
+            snapshot = self._whole(lambda n: self._tracker.poll(self.reader, n, watched, at_once))
+            self._polls += 1
+            return self._finish(self._kept(agreement.with_nodes(self.reader, snapshot, watched)))
+
+        snapshot = self._attempt(poll)
+        self.seconds["jobs"] = self._clock.monotonic() - started - sum(self.seconds.values())
+        return snapshot
 
     def confirm(self, snapshot: Snapshot, suspects: Collection[str]) -> Snapshot:
-        """Reads the suspects again, so that no new finding rests on a cached record."""
-        if len(snapshot.states) <= self.sampler.limits.whole_queue:
-            return snapshot
-        try:
-            return self.sampler.confirm(snapshot, suspects)
-        except ReadError as error:
-            return self._unreadable(error)
+        """Reads the subjects of new findings again. Returns the same snapshot if nothing differs.
+
+        A finding must not rest on a record from an earlier poll, or on two reads that disagree
+        only because they were taken moments apart.
+        """
+
+        def read_again() -> Snapshot:
+            again = agreement.with_suspects(self.reader, snapshot, suspects, self._clock)
+            return snapshot if again is snapshot else self._finish(self._kept(again))
+
+        confirmed = self._attempt(read_again)
+        # One job that cannot be read by id must not hide all the others.
+        return snapshot if "jobs" in confirmed.failed else confirmed
 
     def look(self, base: Snapshot | None, job_id: str | None, needs: Collection[str]) -> Snapshot:
         """Returns `base` with one job, its relatives and the sources in `needs` read again."""
-        try:
-            if base is None:
-                unknown = dict.fromkeys(("nodes", "queues", "scheduler"), "not read")
-                base = Snapshot(
-                    self._clock.wall(),
-                    one_job_only=True,
-                    server=self.reader.server(),
-                    unknown=unknown,
-                )
-                self._policy = self.scheduler.policy()
+
+        def read() -> Snapshot:
             if "listing" in needs:
-                base = self._poll(())
-                needs = ()
-            snapshot = self._with_sources(base, needs, short_id(job_id or ""))
+                snapshot = self._whole(partial(self._tracker.read_waiting_jobs, self.reader))
+            else:
+                snapshot = self._with_sources(base or self._bare(), needs, short_id(job_id or ""))
             if job_id:
                 snapshot = self._with_family(snapshot, job_id)
-            return self._finish(snapshot, [job] if (job := snapshot.find(job_id or "")) else [])
-        except ReadError as error:
-            return self._unreadable(error)
+            job = snapshot.find(job_id or "")
+            return self._finish(snapshot, JobTable({job.id: job} if job else {}))
 
-    def with_dependants(self, snapshot: Snapshot) -> Snapshot:
-        """Adds every job that may wait for an array, since only those jobs record that."""
-        waiting = [*snapshot.waiting, *arrays.sample_members(snapshot.states).values()]
-        try:
-            return snapshot.with_jobs(waiting, self.sampler.fetch(waiting))
-        except ReadError as error:
-            return self._unreadable(error)
+        return self._attempt(read)
 
     def read_acts(self, snapshot: Snapshot, since: float) -> Acts:
         """Reads from the server's log who did what to jobs since that time."""
@@ -111,78 +114,66 @@ class LiveCluster:
             return Acts(fault="the server's log_events setting leaves out what is done to jobs")
         return self._act_log.read(since, snapshot.taken_at)
 
-    def _poll(self, watched: Collection[str]) -> Snapshot:
-        surveying = self._polls % self.sampler.limits.survey_every == 0
-        server = self.reader.server()
-        if surveying:
-            self._policy = self.scheduler.policy()
-        states, changed = self.reader.index(afresh=surveying)
-        snapshot = Snapshot(self._clock.wall(), states, server=server)
-        if missing := self._shortfall(server, len(states)):
-            snapshot = replace(
-                snapshot, unknown={"listing": missing}, failed=frozenset({"listing"})
-            )
-        snapshot = self._with_sources(snapshot, ("nodes", "queues", "scheduler"), None)
-        self.sampler.begin_poll(states, changed)
-        if len(states) <= self.sampler.limits.whole_queue:
-            snapshot = self._read_whole(snapshot)
-        else:
-            snapshot = self.sampler.read(snapshot, watched, surveying)
-        self._polls += 1
-        return self._finish(snapshot, snapshot.jobs.values())
+    def _attempt(self, read: Callable[[], Snapshot]) -> Snapshot:
+        try:
+            snapshot = read()
+        except ReadError as error:
+            if isinstance(error, UnusableError) and self._may_fall_back:
+                self.choice = Choice(CommandReader(self.choice.reader.commands), str(error))
+                return self._attempt(read)
+            unknown = dict.fromkeys(SOURCES, "not read, since pbs_server gave no answer")
+            unknown["jobs"] = str(error)
+            return Snapshot(self._clock.wall(), unknown=unknown, failed=frozenset({"jobs"}))
+        self._may_fall_back &= not snapshot.jobs
+        return snapshot
 
-    def _read_whole(self, snapshot: Snapshot) -> Snapshot:
-        on_nodes = (job_id for node in snapshot.nodes.values() for job_id in node.jobs)
-        asked = dict.fromkeys(chain(snapshot.states, on_nodes))
-        jobs = self.reader.all_jobs(asked)
-        self.sampler.cache.store(jobs, asked)
-        # Listing parents costs as much again, so the table first says whether there are any.
-        if self._parents or any(map(is_member, jobs)) or self.reader.survey().parents:
-            self._parents = self.reader.parents()
-            jobs = jobs | self._parents
-        return snapshot.with_jobs(asked, jobs)
+    def _bare(self) -> Snapshot:
+        server, self._policy = self.reader.server(), self.scheduler.policy()
+        return Snapshot(self._clock.wall(), one_job_only=True, server=server, unknown=_NOT_READ)
+
+    def _whole(self, read_jobs: Callable[[int], None]) -> Snapshot:
+        """Every source. `read_jobs` takes the server's count of jobs, and updates the tracker."""
+        server, tracker, gaps = self.reader.server(), self._tracker, Gaps()
+        read_jobs(server.total_jobs or 0)
+        listed = len(tracker.jobs) - len(tracker.jobs.where(is_array)) + len(tracker.unread)
+        if missing := self._shortfall(server, listed):
+            gaps.fail("listing", missing)
+        if tracker.unread:
+            gaps.unknown["details"] = (
+                f"{counted(len(tracker.unread), 'job')} not read yet, and so not judged; "
+                "the commands need more polls to catch up"
+            )
+        if tracker.parents_fault:
+            gaps.unknown["arrays"] = tracker.parents_fault
+        snapshot = Snapshot(
+            self._clock.wall(),
+            tracker.jobs,
+            tracker.unread,
+            server=server,
+            unknown=gaps.unknown,
+            failed=frozenset(gaps.failed),
+        )
+        return self._with_sources(snapshot, ("nodes", "queues", "scheduler"), None)
+
+    def _kept(self, snapshot: Snapshot) -> Snapshot:
+        """The next poll starts from these records, and from the indexes that judging them makes."""
+        self._tracker.jobs = snapshot.jobs
+        return snapshot
 
     def _with_family(self, snapshot: Snapshot, job_id: str) -> Snapshot:
-        if is_parent(job_id):
-            snapshot = self._with_array(snapshot, job_id)
-        else:
-            snapshot = snapshot.with_jobs([job_id], self.sampler.fetch([job_id], every=True))
+        if not is_parent(job_id):
+            snapshot = relatives.with_jobs(self.reader, snapshot, [job_id])
         job = snapshot.find(job_id)
-        if job is None:
+        # A parent shows its array's slot limit, and the other members whether it was deleted.
+        in_doubt = job and (not snapshot.parent(job) or _is_lost(snapshot, job))
+        if is_parent(job_id) or (is_member(job_id) and in_doubt):
+            snapshot = relatives.with_array(self.reader, snapshot, parent_of(job_id))
+        if (job := snapshot.find(job_id)) is None:
             return snapshot
-        if is_member(job.id) and (snapshot.one_job_only or _is_lost(snapshot, job)):
-            snapshot = self._with_array(snapshot, parent_of(job.id))
-        targets = [d.target for d in job.dependencies if d.kind.startswith("after")]
+        targets = list(job.awaited)
         if scheduled := snapshot.scheduled(job):
             targets += [m.blocker for m in scheduled.messages if m.blocker and m.blocker.isdigit()]
-        targets = list(dict.fromkeys(targets))[:_MOST_RELATIVES]
-        for parent in filter(is_parent, targets):
-            if self.reader.members(parent) is None:
-                snapshot = snapshot.with_jobs([parent], {})
-        plain = [target for target in targets if not is_parent(target)]
-        return snapshot.with_jobs(plain, self.sampler.fetch(plain)) if plain else snapshot
-
-    def _with_array(self, snapshot: Snapshot, parent: str) -> Snapshot:
-        members = self.reader.members(parent)
-        if members is None:
-            self.sampler.empty_arrays.pop(parent, None)
-            return snapshot.with_jobs([parent], {})
-        plain_jobs = sum(not is_member(i) for i in snapshot.states) or snapshot.server.total_jobs
-        limits = self.sampler.limits
-        if (plain_jobs or 0) <= (limits.whole_queue if members else limits.parents):
-            jobs = self.reader.parents()
-        elif members:
-            jobs = self.sampler.fetch(list(arrays.sample_members(members).values()))
-            jobs |= {parent_of(i): self.sampler.parent_like(job) for i, job in jobs.items()}
-        else:
-            raise ReadError(arrays.TOO_LARGE)
-        full = next((i for i in jobs if short_id(i) == short_id(parent)), parent)
-        server = full.partition("]")[2]
-        states = {short_id(member) + server: state for member, state in members.items()}
-        prefix = parent.partition("]")[0]
-        left = [i for i in snapshot.states if i.startswith(prefix) and i not in states]
-        snapshot = replace(snapshot, states={**snapshot.states, **states})
-        return snapshot.with_jobs([parent, *left], jobs)
+        return relatives.with_targets(self.reader, snapshot, targets[:_MOST_RELATIVES])
 
     def _with_sources(
         self, snapshot: Snapshot, needs: Collection[str], only: str | None
@@ -220,19 +211,21 @@ class LiveCluster:
         arrived = max(0, after.next_job_number - before.next_job_number)
         return shortfall(min(before.total_jobs or 0, after.total_jobs or 0), listed, arrived)
 
-    def _finish(self, snapshot: Snapshot, jobs: Collection[Job]) -> Snapshot:
+    def _finish(self, snapshot: Snapshot, jobs: JobTable | None = None) -> Snapshot:
         """Adds what these records show of the scheduler and of our rights, and their log lines."""
+        jobs = snapshot.jobs if jobs is None else jobs
         if self.scheduler.recognise_from(jobs):
             self._policy = self.scheduler.policy()
             snapshot = self._with_sources(snapshot, ["scheduler"], None)
-        have = rights.shown(jobs, snapshot.rights or rights.granted(snapshot.server, self.identity))
+        assumed = snapshot.rights or rights.granted(snapshot.server, self.identity)
+        have = rights.shown(jobs.values(), assumed)
         gaps = Gaps(dict(snapshot.unknown), set(snapshot.failed))
         if have == Rights.USER:
             gaps.fail("rights", f"{self.identity} has {rights.TOO_FEW}")
             gaps.unknown.setdefault("listing", "other users' jobs may be hidden")
         else:
             gaps.close("rights")
-        rejected = (job for job in jobs if job.substate == DEPENDENCY_HOLD)
+        rejected = (job for job in jobs.values() if job.substate == DEPENDENCY_HOLD)
         return replace(
             snapshot,
             rights=have,
@@ -242,12 +235,12 @@ class LiveCluster:
             failed=frozenset(gaps.failed),
         )
 
-    def _acts(self, snapshot: Snapshot, jobs: Collection[Job]) -> Acts:
+    def _acts(self, snapshot: Snapshot, jobs: JobTable) -> Acts:
         """Reads the server's log, if a decision about these jobs needs it, and only so far back."""
         now = snapshot.taken_at
-        lost = [job for job in jobs if _is_lost(snapshot, job)] if snapshot.silent_nodes else []
-        held = (job for job in jobs if "o" in job.holds)
-        if not lost and not any(len(jobs) == 1 or j.comment.startswith(SIGNATURE) for j in held):
+        lost = [job for job in snapshot.on_silent_nodes if job.id in jobs]
+        held = jobs.values() if len(jobs) == 1 else jobs.where(has_our_comment).values()
+        if not lost and not any("o" in job.holds for job in held):
             return Acts()
         # An array's slot limit can have been set at any time since it was submitted.
         moments = [
@@ -256,11 +249,6 @@ class LiveCluster:
         ]
         return self.read_acts(snapshot, min([now - _HOLDS_LOGGED_WITHIN, *moments]))
 
-    def _unreadable(self, error: ReadError) -> Snapshot:
-        unknown = dict.fromkeys(SOURCES, "not read, since pbs_server gave no answer")
-        unknown["jobs"] = str(error)
-        return Snapshot(self._clock.wall(), unknown=unknown, failed=frozenset({"jobs"}))
-
 
 def _is_lost(snapshot: Snapshot, job: Job) -> bool:
-    return job.state in "RSE" and not snapshot.silent_nodes.isdisjoint(job.nodes)
+    return not snapshot.silent_nodes.isdisjoint(nodes_in_use(job))

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from torquewatch.cluster.ids import is_member, is_parent
 from torquewatch.cluster.job import Job
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import Schedule
 from torquewatch.cluster.server import Queue, Rights, Server
@@ -37,6 +38,10 @@ def read_saved(folder: Path, with_jobs: bool = True) -> Snapshot:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder of saved output")
     return _Folder(folder).snapshot(with_jobs)
+
+
+def _comments(jobs: Mapping[str, Job]) -> set[str]:
+    return {job.comment for job in jobs.values()}
 
 
 class _Folder:
@@ -68,15 +73,15 @@ class _Folder:
         have = rights.shown(jobs.values(), Rights.OPERATOR)
         if have == Rights.USER:
             gaps.unknown["rights"] = f"it was saved with {rights.TOO_FEW}"
-        scheduler = connect.recognise(lambda scheduler: scheduler.is_saved(self), jobs.values())
+        scheduler = connect.recognise(lambda scheduler: scheduler.is_saved(self), _comments(jobs))
         read = partial(connect.read_saved, scheduler, self, now, server)
         schedule = gaps.attempt("scheduler", read, Schedule({}))
         gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
         log = self._text("server.log") if (self._path / "server.log").exists() else ""
         return Snapshot(
             taken_at=now,
-            states=states,
-            jobs=jobs,
+            jobs=JobTable(jobs),
+            unread={job_id: state for job_id, state in states.items() if job_id not in jobs},
             nodes=nodes,
             queues=queues,
             server=server,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from torquewatch.cluster.ids import is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.snapshot import Snapshot
@@ -124,8 +123,6 @@ class Repairer:
         while True:
             base = self._shown.snapshot.outdated()
             snapshot = self._cluster.look(base, job.id if job else None, sorted(sources))
-            if "listing" in sources and not snapshot.unreadable:
-                snapshot = self._cluster.with_dependants(snapshot)
             snapshot = ledger.dated(snapshot)
             ledger.read_controls()
             assessment = assess(site.rules, site.config, snapshot, ledger.state, focus)
@@ -179,8 +176,6 @@ def _is_unchanged(before: Subject, now: Subject) -> bool:
         return (before.down, before.drained, before.note) == (now.down, now.drained, now.note)
     if not (isinstance(before, Job) and isinstance(now, Job)):
         return False
-    if before.ctime is None:  # an empty array that was known from the table alone
-        return is_parent(before.id) and now.ctime is not None
     return before.run == now.run and (before.state, before.holds) == (now.state, now.holds)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 
 from torquewatch.cluster.job import Job
+from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.schedule import Policy, Schedule
 from torquewatch.cluster.server import Server
 from torquewatch.scheduler import known, named
@@ -17,22 +18,25 @@ NOT_FOUND = (
 )
 
 
-def recognise(is_here: Callable[[Scheduler], bool], jobs: Collection[Job] = ()) -> Scheduler:
+def recognise(is_here: Callable[[Scheduler], bool], comments: Collection[str] = ()) -> Scheduler:
     """Returns the first scheduler that is here, or else one that left its comments on jobs.
 
     Comments count for less because they outlast a scheduler. Owners cannot write them.
     """
     found = next(filter(is_here, known()), None)
-    comments = () if found else {job.comment for job in jobs}
     writers = (s for s in known() if s.known_by_comments and any(map(s.wrote_comment, comments)))
     return found or next(writers, named("none"))
+
+
+def _has_a_schedulers_comment(job: Job) -> object:
+    return job.comment and any(s.wrote_comment(job.comment) for s in known() if s.known_by_comments)
 
 
 class Connection:
     """The scheduler of a live cluster. `setting` is the config's: a scheduler's name, or "auto"."""
 
-    def __init__(self, commands: Commands, setting: str) -> None:
-        self._commands = commands
+    def __init__(self, commands: Commands, setting: str, thorough: bool = False) -> None:
+        self._commands, self._thorough = commands, thorough
         self._auto = setting == "auto"
         scheduler = named("none" if self._auto else setting)
         self._reader = scheduler.reader(scheduler, commands)
@@ -52,13 +56,17 @@ class Connection:
             self._use(recognise(lambda scheduler: scheduler.is_here(run)))
         return self._reader.policy()
 
-    def recognise_from(self, jobs: Collection[Job]) -> bool:
+    def recognise_from(self, jobs: JobTable) -> bool:
         """Looks for a missing scheduler in the jobs' comments. True if that found one."""
-        return self.missing and self._use(recognise(lambda scheduler: False, jobs))
+        if not self.missing:
+            return False
+        commented = jobs.where(_has_a_schedulers_comment).values()
+        return self._use(recognise(lambda scheduler: False, {job.comment for job in commented}))
 
     def read(self, now: float, only: str | None, server: Server) -> Schedule:
         if self.missing:
             raise NotVisibleError(NOT_FOUND)
+        self._reader.thorough = self._thorough
         return self._reader.read(now, only, server)
 
     def _use(self, found: Scheduler) -> bool:

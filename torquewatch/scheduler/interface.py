@@ -40,6 +40,8 @@ class Remark(NamedTuple):
 class Reader:
     """Reads one running scheduler, and keeps what it needs from one poll to the next."""
 
+    thorough = False  # ask about every blocked job, however many there are
+
     def __init__(self, scheduler: "Scheduler", commands: Commands) -> None:
         self.scheduler = scheduler
         self.commands = commands

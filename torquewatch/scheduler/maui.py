@@ -102,7 +102,8 @@ def _from_checkjob(name: str, text: str) -> ScheduledJob | None:
 
 def make_schedule(jobs: dict[str, ScheduledJob], incomplete: str = "") -> Schedule:
     full = len(jobs) >= _JOB_TABLE or bool(incomplete)
-    return Schedule(jobs, at_capacity=full, incomplete=incomplete)
+    unasked = sum(bool(job.scheduler_holds) and job.examined_at is None for job in jobs.values())
+    return Schedule(jobs, at_capacity=full, incomplete=incomplete, unasked=unasked)
 
 
 def _listed_jobs(showq: str, showhold: Callable[[], str]) -> tuple[dict[str, ScheduledJob], str]:
@@ -124,7 +125,7 @@ class _Reader(ShowqReader):
 
     def read(self, now: float, only: str | None = None, server: Server | None = None) -> Schedule:
         jobs, incomplete = self._list(only)
-        held = {name: job for name, job in jobs.items() if job.scheduler_holds and is_job_id(name)}
+        held = {name: job for name, job in jobs.items() if self._is_worth_asking_about(job)}
         known = self._examined
         moved_on = {
             name for name in known if name in held and held[name].state != known[name].state
@@ -135,7 +136,8 @@ class _Reader(ShowqReader):
             examined = self._examined.get(name)
             return name not in moved_on, (examined.examined_at or 0) if examined else 0
 
-        due = sorted(held, key=urgency)[:CHECKJOBS_PER_POLL] if only is None else {only} & {*held}
+        most = len(held) if self.thorough else CHECKJOBS_PER_POLL
+        due = sorted(held, key=urgency)[:most] if only is None else {only} & {*held}
         for name in due:
             if (text := self._checkjob(name)) is None:
                 del jobs[name]
@@ -143,6 +145,10 @@ class _Reader(ShowqReader):
             else:
                 self._examined[name] = with_checkjob(held[name], text, now)
         return make_schedule(jobs | self._examined, incomplete)
+
+    def _is_worth_asking_about(self, job: ScheduledJob) -> bool:
+        blocked = job.scheduler_holds or (self.thorough and job.section == "blocked")
+        return bool(blocked) and is_job_id(job.id)
 
     def _list(self, only: str | None) -> tuple[dict[str, ScheduledJob], str]:
         """Lists the jobs. Never runs `showq -b`, which can defer jobs and drop reservations."""

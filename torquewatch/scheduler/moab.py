@@ -35,6 +35,7 @@ from torquewatch.system.markup import Element, parse_documents
 from torquewatch.system.text import clip
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
+_LISTING_LASTS = 300  # seconds: a slow listing, and the repairs of one poll
 _TABLE_SIZES = (4096, 51200)  # the defaults of MAXJOB in different releases
 
 
@@ -99,8 +100,13 @@ def _names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) ->
     return not any(pattern.search(other.id) or pattern.search(name) for name, other in others)
 
 
+def _query(job: str) -> tuple[str, ...]:
+    return "mjobctl", "-q", "diag", job, "--format=xml"
+
+
 class _Reader(ShowqReader):
     showconfig = ("showconfig", "-v")
+    _listed: tuple[float, dict[str, ScheduledJob]] | None = None  # when the last listing began
 
     def policy(self) -> Policy:
         policy = super().policy()
@@ -108,9 +114,24 @@ class _Reader(ShowqReader):
         return policy if "USEJOBREGEX" in self.settings else replace(policy, ids_are_patterns=True)
 
     def read(self, now: float, only: str | None = None, server: Server | None = None) -> Schedule:
-        jobs = parse_jobs(self.commands.read("mjobctl", "-q", "diag", "ALL", "--format=xml"))
+        """Lists every job once a poll. A look at one job adds that job to a recent listing."""
+        jobs = self._with_one_read_again(now, only) if only else None
+        if jobs is None:
+            self._listed = None
+            jobs = parse_jobs(self.commands.for_a_listing.read(*_query("ALL")))
+            self._listed = now, jobs
         status = self.commands.run("mdiag", "-S").stdout if only is None else b""
         return make_schedule(jobs, says_paused(status.decode(errors="replace")))
+
+    def _with_one_read_again(self, now: float, short: str) -> dict[str, ScheduledJob] | None:
+        """None if that takes a new listing. Any job that the id matches as a pattern comes too."""
+        listed_at, jobs = self._listed or (0, {})
+        known = jobs.get(short)
+        if not (known and 0 <= now - listed_at < _LISTING_LASTS and _PLAIN_ID.fullmatch(known.id)):
+            return None
+        result = self.commands.run(*_query(known.id))
+        fresh = parse_jobs(result.text()) if result.cut or b"<Data" in result.stdout else {}
+        return jobs | fresh if short in fresh else None
 
 
 class Moab(ShowqScheduler):
@@ -150,7 +171,7 @@ class Moab(ShowqScheduler):
         return replace(make_schedule(jobs, says_paused(status)), incomplete=incomplete)
 
     def save_as(self, argv: Sequence[str]) -> str:
-        return "mjobctl-diag" if list(argv[:2]) == ["mjobctl", "-q"] else ""
+        return "mjobctl-diag" if tuple(argv) == _query("ALL") else ""
 
     def follow_holds(
         self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch

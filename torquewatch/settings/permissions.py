@@ -38,7 +38,12 @@ def unsafe_confirm_off(config: Config) -> str:
     It is checked before each run, since nothing reloads when that file changes.
     """
     paths = map(Path, [config.confirm_off_command[0], *_scripts(config)])
-    return next(filter(None, (_writable_by_others(path, {0, os.geteuid()}) for path in paths)), "")
+    return next(filter(None, map(unsafe_program, paths)), "")
+
+
+def unsafe_program(path: Path) -> str:
+    """Says how another user could change this program or library, or is empty."""
+    return _writable_by_others(path, {0, os.geteuid()})
 
 
 def _scripts(config: Config) -> list[str]:

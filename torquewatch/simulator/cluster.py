@@ -16,7 +16,7 @@ from torquewatch.system.process import Result
 
 CONFIRM_OFF = "/simulated/confirm-off"
 _TICK = 10
-_OLD_RUNS_KEPT_FOR = 15  # seconds after a boot
+_OLD_RUNS_KEPT_FOR = 5  # seconds after a boot
 _START = 1_798_880_400
 
 _TORQUE: dict[str, Callable[[SimServer, str, list[str]], str]] = {

@@ -37,7 +37,7 @@ def qselect(server: SimServer, user: str, words: list[str]) -> str:
 
 
 def qstat(server: SimServer, user: str, words: list[str]) -> str:
-    pairs, ids = getopt.getopt(words, "xtsfBQ")
+    pairs, ids = getopt.getopt(words, "xtfBQ")
     options = dict(pairs)
     if "-B" in options:
         return _server_status(server)
@@ -45,9 +45,7 @@ def qstat(server: SimServer, user: str, words: list[str]) -> str:
         return "".join(_queue_status(server, name) for name in server.queues)
 
     def show(jobs: list[SimJob]) -> str:
-        if "-x" in options:
-            return _as_xml(server, user, jobs)
-        return _survey(server, jobs) if "-s" in options else _table(jobs)
+        return _as_xml(server, user, jobs) if "-x" in options else _table(jobs)
 
     def whole_queue() -> list[SimJob]:
         hidden = is_parent if "-t" in options else is_member
@@ -92,19 +90,6 @@ def _table(jobs: list[SimJob]) -> str:
         for j in jobs
     )
     return _TABLE_HEAD + "".join(rows) if jobs else ""
-
-
-def _survey(server: SimServer, jobs: list[SimJob]) -> str:
-    rows = ["\nhead: \n"]
-    for job in jobs:
-        elapsed = clock_text(int(server.monotonic - job.started)) if job.state == "R" else "--"
-        rows.append(
-            f"{job.id:<23} {job.owner:<11.11} {job.queue:<8.8} {job.name:<16.16}    -- "
-            f"{job.resources.get('nodect', '--'):>6} {job.request.cores:>6} "
-            f"{job.resources.get('mem', '--'):>9} {clock_text(job.walltime):>9} {job.state} "
-            f"{elapsed:>9}\n   {job.comment or ' -- '}\n"
-        )
-    return "".join(rows) if jobs else ""
 
 
 def _as_xml(server: SimServer, user: str, jobs: list[SimJob]) -> str:

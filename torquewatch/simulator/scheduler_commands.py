@@ -132,7 +132,8 @@ def releasehold(scheduler: SimScheduler, words: list[str]) -> str:
 
 def mjobctl(scheduler: SimScheduler, words: list[str]) -> str:
     if words[0] == "-q":
-        return f"<Data>{''.join(_job_element(scheduler, job) for job in scheduler.jobs())}</Data>\n"
+        jobs = [job for job in scheduler.jobs() if words[2] in ("ALL", short_id(job.id))]
+        return f"<Data>{''.join(_job_element(scheduler, job) for job in jobs)}</Data>\n"
     if not _change_holds(scheduler, words[-1], words[1], hold=words[0] == "-h"):
         raise Refusal(1, f"ERROR:  invalid job specified ({words[-1]})")
     return f"holds modified for job {words[-1]}\n"

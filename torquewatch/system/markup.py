@@ -10,11 +10,19 @@ from torquewatch.system.text import clip
 Element = etree._Element
 
 _FORBIDDEN = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_NEEDS_CLEANING = re.compile("[^\0!-~]")
 _DECLARATION = re.compile(r"<\?xml [^<>]*\?>")
 
 
 def as_xml_text(text: str) -> str:
     return _FORBIDDEN.sub("\ufffd", text)
+
+
+def as_xml_fields(text: str) -> list[str]:
+    """Splits at NUL, and gives each field as it would come out of XML."""
+    if _NEEDS_CLEANING.search(text):
+        return [as_xml_text(field).strip() for field in text.split("\0")]
+    return text.split("\0")
 
 
 def parse_documents(text: str, command: str) -> list[Element]:

@@ -146,6 +146,11 @@ class Commands:
     runner: Runner
     timeout: float
 
+    @property
+    def for_a_listing(self) -> "Commands":
+        """With more time, for a command that lists a whole queue. Sites give Moab two minutes."""
+        return Commands(self.runner, 4 * self.timeout)
+
     def run(self, *argv: str, stdin: bytes = b"") -> Result:
         return self.runner.run(argv, self.timeout, stdin)
 

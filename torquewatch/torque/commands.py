@@ -1,88 +1,83 @@
-"""Reading pbs_server through TORQUE's own commands."""
+"""Reading jobs through TORQUE's own commands, which cannot name attributes or ask for changes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import Job
-from torquewatch.cluster.node import Node
-from torquewatch.cluster.server import Queue, Server
-from torquewatch.system.errors import CutOffError, ReadError, TooLargeError
-from torquewatch.system.process import Commands
-from torquewatch.torque import fulltext, index, xml
-from torquewatch.torque.survey import Survey, parse_survey
+from torquewatch.cluster.job_table import JobTable
+from torquewatch.system.errors import CutOffError, ReadError
+from torquewatch.torque import index, xml
+from torquewatch.torque.reader import Listing, Reader
 
 _BATCH = 100
 _AT_ONCE = 2
 _UNKNOWN_JOB_STATUS = 153
 _UNKNOWN_JOB = re.compile(r"Unknown Job Id(?: Error)? (\S+)")
 _MEMBER_ROW = re.compile(r"^(\d+\[\d+\])\S* .* ([A-Z]) \S+ *$", re.MULTILINE)
+_PARENT_ROW = re.compile(r"^\d+\[\]", re.MULTILINE)
 
 
-class CommandReader:
+class CommandReader(Reader):
     name = "commands"
-    reads_per_poll = 200  # by id; each costs a connection
+    most_listed = 25_000  # qstat -x takes 35 kB of memory a job, and the server ever more time
+    most_read_again = 100  # qstat connects anew for each id
+    parents_every = 10
 
-    def __init__(self, commands: Commands) -> None:
-        self.commands = commands
+    def everything(self) -> Listing:
+        jobs = self._listing("qstat", "-x", "-t")
+        parents = self.parents() if self.has_arrays() else {}
+        return Listing(jobs.keys(), jobs, parents)
 
-    def server(self) -> Server:
-        return fulltext.parse_server(self._whole("qstat", "-B", "-f"))
-
-    def queues(self) -> dict[str, Queue]:
-        return fulltext.parse_queues(self._whole("qstat", "-Q", "-f"))
-
-    def nodes(self) -> dict[str, Node]:
-        return xml.parse_nodes(self.commands.read("pbsnodes", "-x"))
-
-    def select(self, *options: str) -> list[str]:
-        return index.parse_ids(self.commands.read("qselect", *options))
-
-    def index(self, afresh: bool) -> tuple[dict[str, str], dict[str, Job]]:
-        """Every job's state, and any records that came with it."""
-        return index.read_index(self.select), {}
-
-    def survey(self) -> Survey:
-        return parse_survey(self.commands.read("qstat", "-s"))
+    def changes(self, known: JobTable, since: int, again: Sequence[str], most: float) -> Listing:
+        """Only a change of state shows."""
+        states = index.read_index(self._select)
+        changed = [
+            job_id
+            for job_id, state in states.items()
+            if (job := known.get(job_id)) is None or state != job.state.replace("S", "Q")
+        ]
+        if len(changed) > most:
+            changed.sort(key=lambda job_id: "WETRHQC".find(states[job_id]))  # likeliest to be stuck
+        due = changed[: int(min(most, len(changed)))]
+        asked = [*dict.fromkeys([*due, *(job_id for job_id in again if job_id in states)])]
+        jobs = self.jobs(asked)
+        unread = {job_id: states[job_id] for job_id in changed[len(due) :] if job_id not in jobs}
+        return Listing(states.keys() - (set(asked) - jobs.keys()), jobs, unread=unread)
 
     def members(self, parent: str) -> dict[str, str] | None:
-        """Each member's state, or None if there is no such array."""
         result = self.commands.run("qstat", "-t", parent)
         text = result.text(also_fine=[_UNKNOWN_JOB_STATUS])
-        server = parent.partition("]")[2]
-        rows = {member + server: state for member, state in _MEMBER_ROW.findall(text)}
-        return rows if result.ok else None
+        return dict(_MEMBER_ROW.findall(text)) if result.ok else None
+
+    def has_arrays(self) -> bool:
+        """By qstat's table, which costs a tenth of a listing. A forged row costs one listing."""
+        return bool(_PARENT_ROW.search(self.commands.read("qstat")))
 
     def parents(self) -> dict[str, Job]:
-        """Reads the records of all arrays' parents.
-
-        This costs a full listing: asked for one parent, pbs_server also sends every plain job.
-        """
+        """Asked for one parent or for all, pbs_server also sends every plain job."""
         listed = self._listing("qstat", "-x")
         return {job_id: job for job_id, job in listed.items() if is_parent(job_id)}
 
-    def all_jobs(self, ids: Collection[str]) -> dict[str, Job]:
-        """The same as `jobs`, for a queue so small that listing it is cheaper."""
-        try:
-            listed = self._listing("qstat", "-x", "-t") if ids else {}
-        except TooLargeError:
-            listed = {}
-        return listed | self.jobs([job_id for job_id in ids if job_id not in listed])
-
-    def jobs(self, ids: Sequence[str], every_attribute: bool = False) -> dict[str, Job]:
-        """The records of those jobs that exist. The server has denied each of the others."""
+    def jobs(self, ids: Sequence[str]) -> dict[str, Job]:
         batches = [ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH)]
         if len(batches) <= 1:
             return self._batch(ids) if ids else {}
-        pool = ThreadPoolExecutor(_AT_ONCE)
+        pool, found = ThreadPoolExecutor(_AT_ONCE), dict[str, Job]()
         try:
-            return {i: job for jobs in pool.map(self._batch, batches) for i, job in jobs.items()}
+            for jobs in pool.map(self._batch, batches):
+                found |= jobs
+                self.progress = len(found), len(ids)
         finally:
             pool.shutdown(cancel_futures=True)
+        return found
+
+    def _select(self, *options: str) -> list[str]:
+        return index.parse_ids(self.commands.read("qselect", *options))
 
     def _listing(self, *argv: str) -> dict[str, Job]:
-        return xml.parse_jobs(self.commands.read(*argv))
+        return xml.parse_jobs(self.commands.for_a_listing.read(*argv))
 
     def _batch(self, ids: Sequence[str]) -> dict[str, Job]:
         result = self.commands.run("qstat", "-x", *ids)
@@ -99,9 +94,3 @@ class CommandReader:
             error = ReadError if result.stderr else CutOffError
             raise error(f"qstat -x did not answer for job {rest[0]}: {result.said[:80]}")
         return found
-
-    def _whole(self, *argv: str) -> str:
-        text = self.commands.read(*argv)
-        if not text.endswith("\n\n"):
-            raise CutOffError(f"{' '.join(argv)} printed only part of its output")
-        return text

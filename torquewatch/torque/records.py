@@ -10,7 +10,7 @@ from torquewatch.cluster.ids import is_job_id
 from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.server import Limits, Queue, Server
-from torquewatch.cluster.units import parse_clock, parse_int, parse_size
+from torquewatch.cluster.units import clock_text, parse_clock, parse_int, parse_size
 from torquewatch.system.errors import ReadError
 from torquewatch.system.text import clip
 
@@ -78,6 +78,25 @@ def make_job(job_id: str, attributes: Attributes) -> Job:
         walltime_used=parse_clock(get("resources_used.walltime")),
         walltime_left=parse_int(get("Walltime.Remaining")),
     )
+
+
+def attributes_of(job: Job) -> list[tuple[str, str]]:
+    """The reverse of `make_job`."""
+    used = None if job.walltime_used is None else clock_text(job.walltime_used)
+    values = {
+        "Job_Id": job.id, "Job_Name": job.name, "Job_Owner": job.owner, "job_state": job.state,
+        "substate": job.substate, "queue": job.queue, "Account_Name": job.account,
+        "Hold_Types": job.holds, "comment": job.comment, "ctime": job.ctime, "mtime": job.mtime,
+        "etime": job.etime, "start_time": job.start_time, "comp_time": job.comp_time,
+        "Execution_Time": job.execution_time, "start_count": job.start_count or None,
+        "exit_status": job.exit_status, "exec_host": job.exec_host, "Rerunable": job.rerunnable,
+        "interactive": job.interactive or None, "fault_tolerant": job.fault_tolerant or None,
+        "depend": job.depend, "stagein": job.stagein, "job_array_request": job.array_request,
+        "resources_used.walltime": used, "Walltime.Remaining": job.walltime_left,
+    }  # fmt: skip
+    pairs = [(name, str(value)) for name, value in values.items() if value not in (None, "")]
+    needed = () if job.neednodes is None else (("neednodes", job.neednodes),)
+    return pairs + [(RESOURCE_PREFIX + name, value) for name, value in job.resources + needed]
 
 
 @lru_cache(maxsize=4096)

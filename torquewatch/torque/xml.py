@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable
-
-from lxml import etree
+from html import escape
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.system.errors import ReadError
 from torquewatch.system.markup import Element, as_xml_text, parse_documents
-from torquewatch.torque.records import make_job, make_node
+from torquewatch.torque.records import attributes_of, make_job, make_node
 
 _ENVIRONMENT = re.compile(r"<(Variable_List|submit_args)>[^<]*</\1>")
 
@@ -49,21 +48,17 @@ def _attributes(record: Element) -> dict[str, str]:
     return attributes
 
 
-def jobs_as_xml(parents: Iterable[Job]) -> str:
-    """What rules use of an array's parent, as qstat -x would print it."""
-    document = etree.Element("Data")
-    for job in parents:
-        record = etree.SubElement(document, "Job")
-        plain = {
-            "Job_Id": job.id, "Job_Owner": job.owner, "job_state": job.state, "queue": job.queue,
-            "ctime": job.ctime, "mtime": job.mtime, "depend": job.depend, "comment": job.comment,
-            "Hold_Types": job.holds, "substate": job.substate,
-            "job_array_request": job.array_request,
-        }  # fmt: skip
-        for name, value in plain.items():
-            if value:
-                etree.SubElement(record, name).text = as_xml_text(str(value))
-        resources = etree.SubElement(record, "Resource_List")
-        for name, value in job.resources:
-            etree.SubElement(resources, name).text = value
-    return etree.tostring(document, encoding="unicode") + "\n"
+def jobs_as_xml(jobs: Iterable[Job]) -> str:
+    """The records as qstat -x would print them."""
+    records = (f"<Job>{''.join(map(_element, attributes_of(job)))}</Job>" for job in jobs)
+    return as_xml_text(f"<Data>{''.join(records)}</Data>\n")
+
+
+def _element(attribute: tuple[str, str]) -> str:
+    """Each member of a group gets a group element of its own, which reads back the same."""
+    (group, _, member), text = attribute[0].partition("."), escape(attribute[1], quote=False)
+    return (
+        f"<{group}><{member}>{text}</{member}></{group}>"
+        if member
+        else f"<{group}>{text}</{group}>"
+    )

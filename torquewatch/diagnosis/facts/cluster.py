@@ -20,7 +20,7 @@ def cores(view: ClusterView, cluster: None) -> int:
 @fact("cluster", "number")
 def queued_jobs(view: ClusterView, cluster: None) -> int:
     """How many jobs are in state Q."""
-    return sum(state == "Q" for state in view.snapshot.states.values())
+    return view.snapshot.jobs.count_in("Q") + [*view.snapshot.unread.values()].count("Q")
 
 
 @fact("cluster", "number")
@@ -66,7 +66,7 @@ def _next_in_line(view: ClusterView) -> Job | None:
     elif snapshot.schedule.at_capacity or snapshot.schedule.incomplete:
         return None
     else:  # a stopped scheduler may not say so, and just list no new job
-        jobs = [job for job in snapshot.by_state.get("Q", ()) if not snapshot.scheduled(job)]
+        jobs = [job for job in snapshot.jobs.in_states("Q") if not snapshot.scheduled(job)]
     for job in jobs:
         queue = job and snapshot.queues.get(job.queue)
         startable = queue and queue.started and not queue.routing

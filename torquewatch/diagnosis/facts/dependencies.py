@@ -1,9 +1,11 @@
 """Facts about what a job waits for."""
 
+from collections.abc import Collection, Iterator
+
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import DEPENDENCY_HOLD, Dependency, Job
-from torquewatch.diagnosis.facts.registry import fact, field
-from torquewatch.diagnosis.view import ClusterView
+from torquewatch.diagnosis.facts.registry import Usually, fact, field
+from torquewatch.diagnosis.view import ClusterView, waits_for
 
 field("job", "depend", "text", "Its dependencies, as qsub -W depend takes them.")
 
@@ -14,7 +16,26 @@ def dependants(view: ClusterView, job: Job) -> tuple[str, ...]:
     return tuple(view.dependants(job))
 
 
-@fact("job", "text")
+def _is_malformed(job: Job) -> bool:
+    if not job.depend:
+        return job.substate == DEPENDENCY_HOLD
+    return ("array" in job.depend or "[]" in job.depend) and any(
+        d.kind.endswith("array") != is_parent(d.target) for d in job.dependencies
+    )
+
+
+def _perhaps_waiting_in_vain(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
+    jobs = view.snapshot.jobs
+    yield from jobs.where(_is_malformed).values()
+    yield from filter(None, map(jobs.with_short_id, view.in_dependency_cycle))
+    suffix = next(iter(jobs.suffixes), "")
+    for target, waiting in jobs.by(waits_for).items():
+        if (other := jobs.get(target + suffix)) is None or other.state == "C":
+            yield from waiting.values()
+    yield from (job for job in jobs.in_states(s for s in states if s in "RCE") if job.holds)
+
+
+@fact("job", "text", Usually("", _perhaps_waiting_in_vain))
 def dependency_fault(view: ClusterView, job: Job) -> str:
     """Why a dependency that holds it can never be met; empty if none is known to be so."""
     if not job.holds:

@@ -1,12 +1,13 @@
 """Facts about how the scheduler treats a job."""
 
 import re
+from collections.abc import Collection, Iterable
 
 from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.schedule import hold_message
 from torquewatch.diagnosis.facts.jobs import overrun
-from torquewatch.diagnosis.facts.registry import fact
+from torquewatch.diagnosis.facts.registry import Usually, fact
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.scheduler import named
 from torquewatch.system.text import listed
@@ -18,6 +19,27 @@ _REFUSAL = re.compile(
 _REFUSAL_REASONS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
 
 
+def held_by_the_scheduler(view: ClusterView, states: Collection[str] = ()) -> Iterable[Job]:
+    listed = view.snapshot.schedule.jobs.items()
+    return filter(None, (view.read.find(short) for short, job in listed if job.scheduler_holds))
+
+
+def _has_a_refusal_as_comment(job: Job) -> object:
+    return job.comment and _REFUSAL.search(job.comment)
+
+
+def _perhaps_refused(view: ClusterView, states: Collection[str]) -> Iterable[Job]:
+    held = held_by_the_scheduler(view) if view.read.has("scheduler") else ()
+    return [*held, *view.snapshot.jobs.where(_has_a_refusal_as_comment).values()]
+
+
+def _perhaps_mismatched(view: ClusterView, states: Collection[str]) -> Iterable[Job]:
+    snapshot, schedule = view.snapshot, view.snapshot.schedule
+    if named(snapshot.policy.kind).lists_jobs and not (schedule.at_capacity or schedule.incomplete):
+        return snapshot.jobs.in_states(states)
+    return filter(None, map(snapshot.jobs.with_short_id, schedule.jobs))
+
+
 @fact("job", "text")
 def scheduler_state(view: ClusterView, job: Job) -> str | None:
     """The job's state in the scheduler, such as `Idle` or `BatchHold`."""
@@ -25,7 +47,7 @@ def scheduler_state(view: ClusterView, job: Job) -> str | None:
     return scheduled.state if scheduled else None
 
 
-@fact("job", "list", values="batch defer")
+@fact("job", "list", Usually((), held_by_the_scheduler), values="batch defer")
 def scheduler_holds(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The scheduler's batch and defer holds on the job. TORQUE does not show these."""
     scheduled = view.snapshot.scheduled(job)
@@ -97,8 +119,8 @@ def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
     scheduler names none, every job that may be past its walltime."""
     snapshot, names = view.snapshot, blockers(view, job)
     if not names and hold_cause(view, job) == "walltime-race":
-        running = [(i, snapshot.jobs.get(i)) for i, s in snapshot.states.items() if s in "RE"]
-        return tuple(short_id(i) for i, other in running if not other or overrun(view, other))
+        over = (other.id for other in snapshot.jobs.in_states("RE") if overrun(view, other))
+        return tuple(map(short_id, [*over, *(i for i, s in snapshot.unread.items() if s in "RE")]))
 
     def is_left(blocker: str) -> bool:
         listed = snapshot.schedule.jobs.items()
@@ -106,13 +128,13 @@ def blockers_left(view: ClusterView, job: Job) -> tuple[str, ...]:
         if known and not known[1].finished:
             return True
         short = known[0] if known else short_id(blocker)
-        completed = snapshot.states.get(snapshot.full_ids.get(short, "")) == "C"
+        completed = (other := snapshot.find(short)) and other.state == "C"
         return not completed and not snapshot.is_gone(short)
 
     return tuple(filter(is_left, names))
 
 
-@fact("job", "text")
+@fact("job", "text", Usually("", _perhaps_refused))
 def refusal(view: ClusterView, job: Job) -> str:
     """The scheduler's words when it refused the job's account or allocation. Empty once the job is
     eligible again."""
@@ -126,7 +148,7 @@ def refusal(view: ClusterView, job: Job) -> str:
     return job.comment if _REFUSAL.search(job.comment) else ""
 
 
-@fact("job", "text")
+@fact("job", "text", Usually("", _perhaps_mismatched))
 def scheduler_mismatch(view: ClusterView, job: Job) -> str:
     """How TORQUE and the scheduler disagree about the job. Empty if they agree."""
     snapshot = view.snapshot

@@ -1,24 +1,43 @@
 """Facts about a job that TORQUE alone knows."""
 
 import shlex
+from collections.abc import Collection, Iterable
 
 from torquewatch.cluster.ids import is_member, is_parent, short_id
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.job import Job, was_started
+from torquewatch.cluster.snapshot import is_array
 from torquewatch.diagnosis import arrays
-from torquewatch.diagnosis.facts.registry import fact, field
+from torquewatch.diagnosis.facts.registry import Usually, fact, field, unless
 from torquewatch.diagnosis.view import ClusterView
 
 _EXITING_SUBSTATES = range(48, 59)
+
+
+def _overrun(job: Job) -> float | None:
+    if job.walltime_used is not None and (limit := job.walltime):
+        return max(0, job.walltime_used - limit)
+    return None if job.walltime_left is None else max(0, -job.walltime_left)
+
+
+def _is_exiting(job: Job) -> bool:
+    return job.state == "E" or (job.state == "R" and job.substate in _EXITING_SUBSTATES)
+
+
+def _with_a_silent_node(view: ClusterView, states: Collection[str]) -> Iterable[Job]:
+    # A job that is not running can still name the nodes of an earlier run.
+    others = [state for state in states if state not in "RSE" and view.snapshot.silent_nodes]
+    return [*view.snapshot.on_silent_nodes, *view.snapshot.jobs.in_states(others)]
+
 
 field("job", "id", "text", "Its full id.")
 field("job", "state", "text", "Its state, as qstat shows it.", values="Q R H W E C S T")
 field("job", "user", "text", "Its owner.", of="owner")
 field("job", "queue", "text", "Its queue.")
-field("job", "name", "text", "Its name.", attribute="Job_Name")
-field("job", "account", "text", "Its account (qsub -A).", attribute="Account_Name")
+field("job", "name", "text", "Its name.")
+field("job", "account", "text", "Its account (qsub -A).")
 field("job", "comment", "text", "Its comment.")
 field("job", "holds", "text", "Its TORQUE holds, such as `u` or `os`; empty for none.")
-field("job", "start_count", "number", "How often it was started.")
+field("job", "start_count", "number", "How often it was started.", usually=unless(was_started, 0))
 field("job", "exit_status", "number", "The exit status of its last run.")
 field("job", "rerunnable", "flag", "It may be requeued.")
 field("job", "interactive", "flag", "It was started with qsub -I.")
@@ -27,10 +46,7 @@ field("job", "walltime", "duration", "The walltime that it asked for.")
 field("job", "changed_at", "time", "When it last changed (its mtime).", of="mtime")
 field("job", "eligible_at", "time", "When it became eligible to run.", of="etime")
 field("job", "started_at", "time", "When it was last started.", of="start_time")
-field(
-    "job", "stagein_files", "list", "The files that it copies in.",
-    of="stagein_sources", attribute="stagein",
-)  # fmt: skip
+field("job", "stagein_files", "list", "The files that it copies in.", of="stagein_sources")
 
 
 @fact("job", "number")
@@ -64,28 +80,26 @@ def since_last_start(view: ClusterView, job: Job) -> float | None:
     return view.age(job.start_time)
 
 
-@fact("job", "duration", attribute="resources_used")
+@fact("job", "duration", unless(_overrun, 0))
 def overrun(view: ClusterView, job: Job) -> float | None:
     """How far it is past its walltime, by the server's own count."""
-    if job.walltime_used is not None and (limit := job.walltime):
-        return max(0, job.walltime_used - limit)
-    return None if job.walltime_left is None else max(0, -job.walltime_left)
+    return _overrun(job)
 
 
-@fact("job", "time", attribute="resources_used")
+@fact("job", "time")
 def limit_reached_at(view: ClusterView, job: Job) -> float | None:
     """When it passed its walltime."""
     past = overrun(view, job)
     return view.now - past if past else None
 
 
-@fact("job", "flag")
+@fact("job", "flag", unless(_is_exiting, False))
 def exiting(view: ClusterView, job: Job) -> bool:
     """It is in state E, or is still shown as running while it is being ended."""
-    return job.state == "E" or (job.state == "R" and job.substate in _EXITING_SUBSTATES)
+    return _is_exiting(job)
 
 
-@fact("job", "flag")
+@fact("job", "flag", unless(is_array, False))
 def array_parent(view: ClusterView, job: Job) -> bool:
     """It is an array's parent, such as `12[]`."""
     return is_parent(job.id)
@@ -120,7 +134,7 @@ def queue_type(view: ClusterView, job: Job) -> str | None:
     return None if queue is None else "routing" if queue.routing else "execution"
 
 
-@fact("job", "list")
+@fact("job", "list", Usually((), _with_a_silent_node))
 def silent_nodes(view: ClusterView, job: Job) -> tuple[str, ...]:
     """The job's nodes that are down and no longer report."""
     silent = view.snapshot.silent_nodes

@@ -1,5 +1,7 @@
 """Facts about what a job asks for."""
 
+from collections.abc import Collection, Iterator
+
 from torquewatch.cluster.admission import (
     admit,
     broken_limit,
@@ -7,10 +9,10 @@ from torquewatch.cluster.admission import (
 )
 from torquewatch.cluster.binding import bindings, fit_within, names_in
 from torquewatch.cluster.fit import Fit
-from torquewatch.cluster.job import Job
+from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.request import parse_request
 from torquewatch.cluster.server import Queue
-from torquewatch.diagnosis.facts.registry import fact
+from torquewatch.diagnosis.facts.registry import Usually, fact
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.scheduler import named
 
@@ -66,6 +68,22 @@ def _judge(view: ClusterView, job: Job) -> Fit:
     return _held_for_a_limit(view, job, queue) or on_nodes
 
 
+def _state_and_request(job: Job) -> tuple[tuple[str, str, Resources, str | None]]:
+    return ((job.state, job.queue, job.resources, job.neednodes),)
+
+
+def _perhaps_not_fitting(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
+    """Judges each distinct request once. Only the scheduler can set one of its jobs apart."""
+    listed = view.read.schedule.jobs.items()
+    special = (view.read.find(s) for s, job in listed if job.features or job.scheduler_holds)
+    apart = {job.id: job for job in special if job}
+    yield from apart.values()
+    for (state, *_), jobs in view.snapshot.jobs.by(_state_and_request).items():
+        usual = next((job for job in jobs.values() if job.id not in apart), None)
+        if state in states and usual and judge(view, usual).verdict != "yes":
+            yield from jobs.values()
+
+
 @fact("job", "text")
 def request(view: ClusterView, job: Job) -> str:
     """The resources that the job asks for, written as for `qsub -l`."""
@@ -78,7 +96,7 @@ def cores(view: ClusterView, job: Job) -> int:
     return parse_request(job.resources).cores
 
 
-@fact("job", "text", values="yes not-now never unknown")
+@fact("job", "text", Usually("yes", _perhaps_not_fitting), values="yes not-now never unknown")
 def fits(view: ClusterView, job: Job) -> str:
     """Whether the job could run if the cluster were idle. `not-now` means that it needs nodes that
     are down or drained."""

@@ -7,7 +7,7 @@ from torquewatch.diagnosis.view import ClusterView
 _TIMER_SLACK = 60
 
 
-@fact("job", "flag", attribute="stagein")
+@fact("job", "flag")
 def stage_in_failed(view: ClusterView, job: Job) -> bool:
     """Its input files could not be copied in, and it waits for TORQUE's next try."""
     if job.state != "W":
@@ -24,7 +24,7 @@ def stage_in_failed(view: ClusterView, job: Job) -> bool:
     return not dealt_with and not owners_time
 
 
-@fact("job", "time", attribute="stagein")
+@fact("job", "time")
 def stage_in_failed_at(view: ClusterView, job: Job) -> float | None:
     """When its input files last failed to be copied in."""
     if not stage_in_failed(view, job):
@@ -33,7 +33,7 @@ def stage_in_failed_at(view: ClusterView, job: Job) -> float | None:
     return job.mtime if job.substate == STAGE_IN_FAILED or not timer else timer - STAGE_IN_RETRY
 
 
-@fact("job", "time", attribute="stagein")
+@fact("job", "time")
 def stage_in_worked_at(view: ClusterView, job: Job) -> float | None:
     """When any job on the cluster was last seen to start with its input files copied in."""
     return view.state.wall(at) if (at := view.observed.stage_in_worked_at) else None

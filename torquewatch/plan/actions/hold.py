@@ -88,6 +88,8 @@ class Hold(Action[Job]):
                 "it is not held, since its array has a slot limit, and each failed start keeps one "
                 f"slot taken. Fix the cause, then {arrays.raise_limit_advice(view, job)}"
             )
+        if is_member(job.id) and (unread := view.read.unknown.get("arrays")):
+            return tell(f"it is not held, since its array may have a slot limit: {unread}")
         if comments.is_a_persons(job.comment):
             return tell(preconditions.PERSONS_COMMENT)
         if job.state == "W" and abs((job.execution_time or 0) - view.now) < _TOO_CLOSE_TO_RETRY:

@@ -141,6 +141,8 @@ def _against_holding(candidate: Candidate[Job]) -> str:
         return "a hold needs hold, comment and release to be allowed"
     if is_member(job.id) and arrays.has_slot_limit(candidate.view, job):
         return "a member of an array with a slot limit is never held"
+    if is_member(job.id) and "arrays" in candidate.view.read.unknown:
+        return "its array may have a slot limit"
     return preconditions.PERSONS_COMMENT if comments.is_a_persons(job.comment) else ""
 
 
