@@ -1,63 +1,62 @@
 """A daemon's polls of the live server, in a process of its own so that its memory can be told.
 
-python -m benchmarks.daemon_polls CONFIG SERVER-PID POLLS
+python -m benchmarks.daemon_polls CONFIG SERVER-PID USER
 """
 
 import json
 import resource
-import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.measure import cpu_seconds
+from benchmarks import load
+from benchmarks.measure import cpu_seconds, require_planted
 from torquewatch.daemon.metrics import Metrics
 from torquewatch.site import load_site
 from torquewatch.watchdog import Watchdog
 
 
-def warm_up(watchdog, poll):
-    """Reads every job first, as a daemon will have after running for a while."""
-    usual = watchdog.cluster.sampler.limits
-    watchdog.cluster.sampler.limits = replace(usual, routine=5000)
-    while "details" in poll().assessment.snapshot.unknown:
-        pass
-    watchdog.cluster.sampler.limits = usual
-
-
-def change_one_in_a_hundred(states, turn):
-    chosen = [job_id for job_id in states if "[]" not in job_id][turn::100]
+def change_one_in_a_hundred(jobs, user, turn):
+    """Holds or releases them. One job also comes, and one goes."""
+    waiting = [job for job in jobs.in_states("QH") if job.name.startswith("step")]
+    waiting = [job for job in waiting if "s" not in job.holds and "[]" not in job.id]
+    chosen = waiting[turn :: max(1, 100 * len(waiting) // len(jobs))]
     for command, state in (("qhold", "Q"), ("qrls", "H")):
-        if ids := [job_id for job_id in chosen if states[job_id] == state]:
-            subprocess.run([command, *ids], check=True)
+        if ids := [job.id for job in chosen if job.state == state]:
+            load.run(command, *ids)
+    if earlier := load.ids("-N", "passing"):
+        load.run("qdel", "-p", *earlier)
+    load.submit(user, "-N", "passing")
 
 
-def main(config, server, polls):
+def main(config, server, user):
     site = load_site(Path(config))
     watchdog, metrics = Watchdog(site), Metrics(site)
 
     def poll():
+        before, started = cpu_seconds(server), time.perf_counter()
         result = watchdog.poll()
         metrics.update(site, result, time.time())
         assert not result.assessment.snapshot.failed, result.assessment.unknown
-        return result
+        return result.assessment, (time.perf_counter() - started, cpu_seconds(server) - before)
 
-    warm_up(watchdog, poll)
-    states, seconds, on_server = poll().assessment.snapshot.states, 0, 0
-    for turn in range(int(polls)):
-        change_one_in_a_hundred(states, turn)
+    assessment, first = poll()
+    while assessment.snapshot.unread:  # the commands, in a very large queue
+        assessment, cost = poll()
+        first = [total + part for total, part in zip(first, cost, strict=True)]
+    planted, costs = load.planted(), []
+    for turn in range(watchdog.cluster.limits.refresh_every):  # so that one reads everything
+        require_planted(
+            planted, [(d.finding.subject, d.finding.rule.name) for d in assessment.decisions]
+        )
+        change_one_in_a_hundred(assessment.snapshot.jobs, user, turn)
         time.sleep(3)  # mtime is whole seconds, and real polls are further apart still
-        before, started = cpu_seconds(server), time.perf_counter()
-        states = poll().assessment.snapshot.states
-        seconds += time.perf_counter() - started
-        on_server += cpu_seconds(server) - before
-    # A child's figure starts at its parent's size, so the larger of the two counts.
-    peak = max(
-        resource.getrusage(who).ru_maxrss
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    print(json.dumps([seconds / int(polls), on_server / int(polls), peak / 1024]))
+        assessment, cost = poll()
+        costs.append(cost)
+    both = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = sum(resource.getrusage(who).ru_maxrss for who in both) / 1024
+    mean = [sum(column) / len(costs) for column in zip(*costs, strict=True)]
+    print(json.dumps([first, [*mean, peak]]))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def load(size, mix, user, running):
         sys.exit("This server has other users' jobs. Use a test cluster.")
     nodes = [line.split()[0] for line in run("pbsnodes", "-l", "free").splitlines()]
     while mix == "arrays" and present + _ARRAY <= size - size // 10:
-        submit(user, "-t", f"1-{_ARRAY}")
+        submit(user, "-N", "step", "-t", f"1-{_ARRAY}")
         present += _ARRAY
     tens = range(present, size - 9, 10)
     with ThreadPoolExecutor(3) as pool:

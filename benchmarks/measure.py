@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 TORQUEWATCH = [sys.executable, "-m", "torquewatch"]
 
@@ -38,21 +39,29 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def time_command(argv, runs, server=None, env=None, before_each=lambda: None):
+def require_planted(planted, findings):
+    """A figure counts only if every planted fault was found, each by its own rule."""
+    if missed := set(planted.items()) - set(findings):
+        sys.exit(f"Planted faults were missed: {sorted(missed)[:10]}")
+
+
+def time_command(argv, runs, server=None, env=None, before_each=lambda: None, check=None):
     """The median of each figure. Exit status 1 is fine: it means that something is stuck."""
     costs = []
     for _ in range(runs):
         before_each()
         before, started = cpu_seconds(server), time.perf_counter()
         child = subprocess.Popen(
-            [str(word) for word in argv], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env
+            [*map(str, argv)], stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env
         )
-        complaint = child.stderr.read()
+        output, complaint = child.stdout.read(), child.stderr.read()
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - started
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode not in (0, 1) or b"Traceback" in complaint:
             sys.exit(f"{argv} exited {child.returncode}: {complaint.decode(errors='replace')}")
+        if check:
+            check(output)
         costs.append((seconds, cpu_seconds(server) - before, usage.ru_maxrss / 1024))
     seconds, on_server, megabytes = map(statistics.median, zip(*costs, strict=True))
     return Cost(seconds, on_server if server else None, megabytes)

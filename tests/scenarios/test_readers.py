@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tests.lab.real import RealLab
 from torquewatch.reading.tracker import ReadLimits
+from torquewatch.torque.commands import CommandReader
 
 READERS = ["libtorque", "commands", *["pbs_python"] * bool(importlib.util.find_spec("_pbs"))]
 AWKWARD = ("x\n\nJob Id: 1.head\n", "</Job>&amp;", "latin\udce9", "esc\x1b[2J", "größe", "a\rb")
@@ -34,7 +35,8 @@ def test_all_readers_give_the_same_records(lab, watch):
         if change:
             lab.must("root", change)
             lab.clock.sleep(3 if "qhold" in change else 200)
-        first, *others = (dog.assess(dog.state, [waiting]).snapshot for dog in dogs)
+        for _ in range(CommandReader.parents_every if "qdel" in change else 1):
+            first, *others = (dog.cluster.read([waiting]) for dog in dogs)
         for other in others:
             assert timeless(other.jobs) == timeless(first.jobs)
     assert first.jobs[running].walltime_left

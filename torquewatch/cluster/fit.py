@@ -6,6 +6,7 @@ Every doubt is settled in the request's favour, so "never" is only said with cer
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -87,12 +88,15 @@ class Capacity:
         self._usable = _Pool(
             node for node in nodes.values() if node.usable or (node.asleep and not node.drained)
         )
-        self._free = _Pool(nodes.values(), free_only=True)
         self._features = frozenset().union(*(kind.features for kind in self._all.kinds))
         self._aliases = {name.lower().partition(".")[0]: name for name in nodes}
         self._aliases |= {name.lower(): name for name in nodes}
-        self._verdicts: dict[Resources, Fit] = {}
+        self._verdicts: dict[Request, Fit] = {}
         self._parts: dict[Binding, Capacity] = {}
+
+    @cached_property
+    def _free(self) -> _Pool:
+        return _Pool(self._nodes.values(), free_only=True)
 
     def host_named(self, name: str) -> str | None:
         """The node that a name in a request means, unless it is a feature's."""
@@ -121,8 +125,8 @@ class Capacity:
         return {name for name in hosts or kinds if needed <= kinds[name].features}
 
     def fit(self, resources: Resources) -> Fit:
-        if (verdict := self._verdicts.get(resources)) is None:
-            verdict = self._verdicts[resources] = self._judge(parse_request(resources))
+        if (verdict := self._verdicts.get(request := parse_request(resources))) is None:
+            verdict = self._verdicts[request] = self._judge(request)
         return verdict
 
     def fits_free_cores(self, resources: Resources) -> bool:

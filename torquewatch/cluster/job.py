@@ -1,5 +1,7 @@
 """A job, an array member or an array's parent."""
 
+import re
+
 from msgspec import Struct
 
 from torquewatch.cluster.ids import is_job_id
@@ -14,6 +16,10 @@ DEPENDENCY_HOLD = 22
 STAGE_IN_FAILED = 37
 STAGE_IN_RETRY = 1800  # seconds until TORQUE tries a failed stage-in again
 RUNNING = 42  # a job is in state R while its files are still being staged in, too
+
+_ONE_PLAIN_JOB = re.compile(
+    r"(?:before\w*:[^,]*,)?after\w*:([0-9]{1,20})\.[^:,]*(?:,before\w*:[^,]*)?"
+)
 
 
 class Dependency(Struct, frozen=True):
@@ -89,6 +95,8 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
         """The short ids of the jobs and arrays that it waits for."""
         if "after" not in self.depend:
             return ()
+        if one := _ONE_PLAIN_JOB.fullmatch(self.depend):  # as most have, at a tenth of the cost
+            return (one[1],)
         return tuple({d.target: 0 for d in self.dependencies if d.kind.startswith("after")})
 
     @property

@@ -5,6 +5,7 @@ import tomllib
 import types
 import typing
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -79,6 +80,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: nested too deeply") from None
 
 
+@lru_cache(maxsize=1024)
 def key_name(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 

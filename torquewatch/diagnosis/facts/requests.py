@@ -1,6 +1,9 @@
 """Facts about what a job asks for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from torquewatch.cluster.admission import (
     admit,
@@ -12,6 +15,7 @@ from torquewatch.cluster.fit import Fit
 from torquewatch.cluster.job import Job, Resources
 from torquewatch.cluster.request import parse_request
 from torquewatch.cluster.server import Queue
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.facts.registry import Usually, fact
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.scheduler import named
@@ -72,16 +76,47 @@ def _state_and_request(job: Job) -> tuple[tuple[str, str, Resources, str | None]
     return ((job.state, job.queue, job.resources, job.neednodes),)
 
 
+@lru_cache(maxsize=1)
+def _known_to_fit(cluster: Hashable) -> set[Hashable]:
+    """The requests that were found to fit, for as long as the cluster stays like this."""
+    return set()
+
+
+def _all_that_bears_on_fitting(snapshot: Snapshot) -> Hashable:
+    nodes = (
+        (
+            node.name,
+            node.cores,
+            node.gpus,
+            node.memory,
+            node.features,
+            node.down,
+            node.drained,
+            node.asleep,
+        )
+        for node in snapshot.nodes.values()
+    )
+    queues = [replace(queue, state_counts={}) for queue in snapshot.queues.values()]
+    server = replace(snapshot.server, total_jobs=None, next_job_number=0)
+    return *nodes, repr((queues, server, snapshot.policy, [*snapshot.unknown], snapshot.failed))
+
+
 def _perhaps_not_fitting(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
     """Judges each distinct request once. Only the scheduler can set one of its jobs apart."""
     listed = view.read.schedule.jobs.items()
     special = (view.read.find(s) for s, job in listed if job.features or job.scheduler_holds)
     apart = {job.id: job for job in special if job}
     yield from apart.values()
-    for (state, *_), jobs in view.snapshot.jobs.by(_state_and_request).items():
-        usual = next((job for job in jobs.values() if job.id not in apart), None)
-        if state in states and usual and judge(view, usual).verdict != "yes":
-            yield from jobs.values()
+    groups = view.snapshot.jobs.by(_state_and_request)
+    fitting = _known_to_fit(_all_that_bears_on_fitting(view.read))
+    if len(fitting) > 2 * len(groups):
+        fitting.intersection_update(groups)
+    for key in [key for key in groups if key[0] in states and key not in fitting]:
+        usual = next((job for job in groups[key].values() if job.id not in apart), None)
+        if usual and judge(view, usual).verdict == "yes":
+            fitting.add(key)
+        else:
+            yield from groups[key].values()
 
 
 @fact("job", "text")
