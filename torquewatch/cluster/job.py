@@ -17,9 +17,8 @@ STAGE_IN_FAILED = 37
 STAGE_IN_RETRY = 1800  # seconds until TORQUE tries a failed stage-in again
 RUNNING = 42  # a job is in state R while its files are still being staged in, too
 
-_ONE_PLAIN_JOB = re.compile(
-    r"(?:before\w*:[^,]*,)?after\w*:([0-9]{1,20})\.[^:,]*(?:,before\w*:[^,]*)?"
-)
+_BEFORE = r"before\w*:[^,]*"
+_ONE_PLAIN_JOB = re.compile(rf"(?:{_BEFORE},)?after\w*:([0-9]{{1,20}})\.[^:,]*(?:,{_BEFORE})?")
 
 
 class Dependency(Struct, frozen=True):
