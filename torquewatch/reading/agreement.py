@@ -1,6 +1,6 @@
 """Making reads that were taken moments apart agree, so that a busy queue shows no false fault."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import replace
 
 import msgspec
@@ -33,10 +33,14 @@ def with_nodes(reader: Reader, snapshot: Snapshot, watched: Collection[str]) -> 
 
 
 def with_suspects(
-    reader: Reader, snapshot: Snapshot, suspects: Collection[str], clock: Clock
+    reader: Reader, snapshot: Snapshot, suspects: Collection[str], fresh: Set[str], clock: Clock
 ) -> Snapshot:
-    """Reads these jobs and nodes again, after what they depend on."""
+    """Reads these jobs and nodes again, after what they depend on.
+
+    A `fresh` record is from this poll, and only another job's record can be at odds with it.
+    """
     jobs = [job for subject in suspects if (job := snapshot.jobs.get(subject))]
+    jobs = [job for job in jobs if job.id not in fresh or _waits_for_the_past(snapshot, job)]
     jobs = jobs[: 2 * reader.most_read_again]
     arrays = [job.id for job in jobs if is_parent(job.id)][:_MOST_ARRAYS]
     missing = [target for job in jobs for target in job.awaited if snapshot.is_gone(target)]
@@ -49,6 +53,11 @@ def with_suspects(
     again = _without_freed_cores(reader, again, suspects)
     same = again.jobs is snapshot.jobs and again.nodes is snapshot.nodes
     return snapshot if same and again.unread == snapshot.unread else again
+
+
+def _waits_for_the_past(snapshot: Snapshot, job: Job) -> bool:
+    others = ((target, snapshot.find(target)) for target in job.awaited)
+    return any(other.state == "C" if other else snapshot.is_gone(i) for i, other in others)
 
 
 def _has_just_changed(snapshot: Snapshot, job: Job) -> bool:

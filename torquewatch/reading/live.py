@@ -86,7 +86,8 @@ class LiveCluster:
         """
 
         def read_again() -> Snapshot:
-            again = agreement.with_suspects(self.reader, snapshot, suspects, self._clock)
+            fresh = self._tracker.just_read
+            again = agreement.with_suspects(self.reader, snapshot, suspects, fresh, self._clock)
             return snapshot if again is snapshot else self._finish(self._kept(again))
 
         confirmed = self._attempt(read_again)

@@ -1,7 +1,7 @@
 """Keeping every job's record from poll to poll, and deciding what to read again."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from zlib import crc32
 
@@ -18,7 +18,7 @@ _OVERLAP = 2  # seconds, since mtime is whole seconds
 
 @dataclass(frozen=True)
 class ReadLimits:
-    small_queue: int = 2_000  # up to here, every job is read again in every poll
+    small_queue: int = 2_000  # jobs; a queue up to this size may be read whole at any time
     refresh_every: int = 30  # polls in which every job of a larger queue is read again
     catch_up: int = 5_000  # new or changed jobs that a daemon's poll reads through the commands
     every_blocked_job: bool = False  # ask the scheduler about each, past its usual cap
@@ -28,6 +28,7 @@ class JobTracker:
     def __init__(self, clock: Clock, limits: ReadLimits) -> None:
         self.jobs = JobTable()
         self.unread: Mapping[str, str] = {}
+        self.just_read: Set[str] = frozenset()
         self.parents_fault = ""  # why arrays' parents are missing from `jobs`
         self._clock, self._limits = clock, limits
         self._polls = self._parents_read_in = 0
@@ -37,7 +38,7 @@ class JobTracker:
     def poll(self, reader: Reader, total: int, watched: Collection[str], at_once: bool) -> None:
         """Brings `jobs` up to date. Without `at_once`, a slow reader may leave some `unread`."""
         refresh = self._polls % self._limits.refresh_every == 0
-        listing = refresh or total <= self._limits.small_queue
+        listing = refresh or total <= min(self._limits.small_queue, reader.cheap_to_list)
         self._read(reader, total, listing, self._due(reader, total, watched), at_once)
         self._polls += 1
 
@@ -73,6 +74,7 @@ class JobTracker:
         # A job that has come from another server keeps its old mtime.
         unseen = listing.ids - known.keys() - listing.jobs.keys() - listing.unread.keys()
         jobs = {**listing.jobs, **reader.jobs(list(unseen))}
+        self.just_read = listing.jobs.keys()
         if listing.parents is not None:
             parents_due |= bool(listing.parents.keys() - parents.keys())
             gone += parents.keys() - listing.parents.keys()

@@ -21,6 +21,7 @@ _PARENT_ROW = re.compile(r"^\d+\[\]", re.MULTILINE)
 
 class CommandReader(Reader):
     name = "commands"
+    cheap_to_list = 2_000
     most_listed = 25_000  # qstat -x takes 35 kB of memory a job, and the server ever more time
     most_read_again = 100  # qstat connects anew for each id
     parents_every = 10

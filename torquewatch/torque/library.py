@@ -34,6 +34,7 @@ class UnusableError(ReadError):
 class LibraryReader(Reader):
     """`libraries` ends with libtorque. Without any, pbs_python makes the same calls."""
 
+    cheap_to_list = 100
     most_listed = math.inf
     most_read_again = 500
     parents_every = 1

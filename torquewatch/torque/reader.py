@@ -26,6 +26,7 @@ class Reader:
     """The server, queues and nodes always come from TORQUE's commands."""
 
     name: str
+    cheap_to_list: int  # jobs for which `everything` costs about as little as `changes`
     most_listed: float  # jobs that `everything` can take, and plain jobs that `parents` can
     most_read_again: int  # jobs a poll, of those that have a finding
     parents_every: int  # polls, at most
