@@ -27,6 +27,7 @@ def change_one_in_a_hundred(jobs, user, turn):
     if earlier := load.ids("-N", "passing"):
         load.run("qdel", "-p", *earlier)
     load.submit(user, "-N", "passing")
+    load.fail_the_stage_ins()
 
 
 def main(config, server, user):

@@ -42,7 +42,13 @@ def planted():
     return {job: rule for rule in PLANTED for job in ids("-N", rule)}
 
 
-def _plant(user, node):
+def fail_the_stage_ins():
+    """Makes each planted stage-in fail, or fail again once TORQUE's 30 minutes have passed."""
+    for job in ids("-N", "stage-in-failed", "-s", "Q"):
+        subprocess.run(["qrun", job], capture_output=True)
+
+
+def _plant(user):
     submit(user, "-N", "never-fits", "-l", "nodes=1:ppn=1", "-h")
     for job in ids("-N", "never-fits", "-s", "H"):
         run("qalter", "-l", "nodes=1:ppn=9999", job)
@@ -52,8 +58,7 @@ def _plant(user, node):
     refused = submit(user, "-N", "scheduler-refusal")
     run("qalter", "-W", "comment=Insufficient funds", refused)
     missing = f"stagein=/tmp/in@{os.uname().nodename}:/no/such/file"
-    stage_in = submit(user, "-N", "stage-in-failed", "-W", missing)
-    subprocess.run(["qrun", "-H", node, stage_in], capture_output=True)
+    submit(user, "-N", "stage-in-failed", "-W", missing)
 
 
 def load(size, mix, user, running):
@@ -69,7 +74,7 @@ def load(size, mix, user, running):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda first: submit_ten(user, first, mix), tens[: len(tens) // 2]))
         if tens:
-            _plant(user, nodes[0])
+            _plant(user)
         list(pool.map(lambda first: submit_ten(user, first, mix), tens[len(tens) // 2 :]))
     for number in range(len(ids("-s", "R")), min(running, size // 10)):
         job = submit(user, "-l", "nodes=1,walltime=999:00:00")

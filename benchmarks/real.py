@@ -47,6 +47,7 @@ def measure(size, folder, server, options):
         )
 
     for reader in options.readers:
+        load.fail_the_stage_ins()
         config = folder / f"{reader}-{size}.toml"
         config.write_text(f'reader = "{reader}"\nstate_dir = "{config.with_suffix("")}"\n')
         report = [*TORQUEWATCH, "report", "-c", config, "--format", "json"]

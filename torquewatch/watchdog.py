@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torquewatch.cluster.ids import is_member, parent_of
+from torquewatch.cluster.ids import covers, is_job_id, is_member, is_parent, parent_of
 from torquewatch.cluster.node import marking_may_be_off
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis import observe, open_findings
@@ -91,7 +91,8 @@ class Watchdog:
         watched = {seen.subject for seen in state.findings.values()} | state.repairs.keys()
         snapshot = self.cluster.read(watched, at_once)
         for job_id in named if not snapshot.unreadable else ():
-            snapshot = self.cluster.look(snapshot, job_id, ("scheduler",))
+            snapshot = self.cluster.look(snapshot, job_id, ())
+            snapshot = self._asked_about(snapshot, job_id)
         assessment = self._assess(snapshot, state)
         findings = (decision.finding for decision in assessment.decisions)
         suspects = [finding.subject for finding in findings if finding.key not in state.findings]
@@ -106,13 +107,23 @@ class Watchdog:
     def explain(self, job_id: str) -> Assessment:
         """The report. A large queue is read whole only if that job may have to be repaired."""
         state, fault = self.borrow_state()
+        if not is_job_id(job_id):
+            snapshot = self.cluster.look(None, None, ("nodes", "queues", "scheduler"))
+            if not is_job_id(job_id := snapshot.schedule.torque_id(job_id)):
+                return self._assess(self.cluster.ask_about(snapshot, job_id), state)
         snapshot = self.cluster.look(None, job_id, ("nodes", "queues", "scheduler"))
         if (job := snapshot.find(job_id)) is None:
-            return self._assess(snapshot, state)
+            return self._assess(self.cluster.ask_about(snapshot, job_id), state)
         if (snapshot.server.total_jobs or 0) > self.cluster.limits.small_queue:
-            quick = self._assess(self._with_chain(snapshot, job.id), state)
-            subjects = {job.id, parent_of(job.id) if is_member(job.id) else job.id}
-            own = (d.finding for d in quick.decisions if d.finding.subject in subjects)
+            quick = self._assess(
+                self._asked_about(self._with_chain(snapshot, job.id), job.id), state
+            )
+            family = job.id, parent_of(job.id) if is_member(job.id) else job.id
+            own = (
+                d.finding
+                for d in quick.decisions
+                if covers(job.id, d.finding.subject) or d.finding.subject in family
+            )
             # Whether a fault is the site's, and whose turn it is, takes all jobs to decide.
             if not any(finding.rule.repairs for finding in own):
                 return dataclasses.replace(quick, journal_fault=fault)
@@ -185,6 +196,12 @@ class Watchdog:
     def _assess(self, snapshot: Snapshot, state: State) -> Assessment:
         snapshot, state = observe.on_the_clock(snapshot, state, self.clock)
         return assess(self.site.rules, self.site.config, snapshot, state)
+
+    def _asked_about(self, snapshot: Snapshot, job_id: str) -> Snapshot:
+        """With the scheduler's answers on this job, or on an array's first queued member."""
+        if is_parent(job_id):
+            job_id = next(iter(snapshot.members(job_id, "Q")), job_id)
+        return self.cluster.ask_about(snapshot, job_id)
 
     def _with_chain(self, snapshot: Snapshot, job_id: str) -> Snapshot:
         """Adds the held jobs that this one waits for, and theirs, in which a cycle would show."""

@@ -19,7 +19,7 @@ SUMMARIES = {
     "capture": "Save what a poll reads, without jobs' environments, for --from.",
     "check": "Check the config, rules, rights, commands and scheduler.",
     "demo": "Watch the daemon repair five failures on a simulated cluster.",
-    "explain": "Say why a job is not running, and what happens next.",
+    "explain": "Say why a job is not running, or how it ended.",
     "export": "Print a file that comes with the program.",
     "fits": "Say whether a request could ever run here.",
     "history": "Show what was seen and done, or the whole story of one job.",

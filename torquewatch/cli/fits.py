@@ -58,7 +58,8 @@ def _filter(words: Sequence[str], config: Path | None, saved: Path | None) -> No
         fit = _judge(words, script, config, saved)
     except Exception:  # whatever goes wrong here must not keep a job out
         return
-    if fit.verdict == "never":
+    # The scheduler's config can give nodes the feature that a queue needs.
+    if fit.verdict == "never" and fit.limit != "neednodes":
         click.echo(outputs.as_rejection(fit), err=True)
         sys.exit(REJECTED)
 

@@ -1,11 +1,14 @@
 """The options and argument types that several commands share."""
 
 import os
+import re
 from pathlib import Path
 
 import click
 
 from torquewatch.cluster.ids import is_job_id
+
+_SCHEDULERS_ID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,60}\.[0-9]{1,20}(?:\[[0-9]{1,10}\])?")
 
 # A path that cannot be read is reported when it is opened, in one line and not as wrong usage.
 PATH = click.Path(path_type=Path, readable=False)
@@ -20,8 +23,8 @@ from_option = click.option(
     "--from",
     "saved",
     type=PATH,
-    metavar="DIR",
-    help="Read saved output instead of the cluster.",
+    metavar="PATH",
+    help="Read saved output instead of the cluster: a folder, or one command's output in a file.",
 )
 format_option = click.option(
     "--format",
@@ -37,6 +40,11 @@ def config_path(given: Path | None) -> Path | None:
     from_environment = os.environ.get("TORQUEWATCH_CONFIG")
     before: Path | None = click.get_current_context().find_root().obj
     return given or before or (Path(from_environment) if from_environment else None)
+
+
+def any_job_id(text: str) -> str:
+    """Also takes an id of the scheduler's own, such as Moab.94."""
+    return wanted if _SCHEDULERS_ID.fullmatch(wanted := text.strip()) else job_id(text)
 
 
 def job_id(text: str) -> str:

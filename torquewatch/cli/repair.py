@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from torquewatch.cli import common, options
-from torquewatch.cluster.ids import names_job
+from torquewatch.cluster.ids import covers
 from torquewatch.outputs.history import short_lines
 from torquewatch.outputs.report import decision_lines
 from torquewatch.system.errors import ReadError
@@ -30,11 +30,11 @@ def repair(jobs: tuple[str, ...], config: Path | None, yes: bool) -> None:
         shown = watchdog.prepare(jobs)
     if shown.snapshot.unreadable:
         raise ReadError("; ".join(shown.unknown))
-    decisions = [d for d in shown.decisions if d.finding.job or d.finding.rule.file.repair]
+    decisions = [d for d in shown.stuck if d.finding.job or d.finding.rule.file.repair]
     if jobs:
-        decisions = [d for d in decisions if any(names_job(j, d.finding.subject) for j in jobs)]
+        decisions = [d for d in decisions if any(covers(j, d.finding.subject) for j in jobs)]
     for job in jobs:
-        if not any(names_job(job, decision.finding.subject) for decision in decisions):
+        if not any(covers(job, decision.finding.subject) for decision in decisions):
             click.echo(f"{job}: no rule finds it stuck")
     chosen = []
     for decision in decisions:

@@ -23,6 +23,14 @@ class Act(Struct, frozen=True, gc=False):
         return self.who.partition("@")[0]
 
 
+class LogNotes(Struct, frozen=True):
+    """What the log's recent lines add to a diagnosis, by short id. No repair rests on them."""
+
+    rejections: Mapping[str, str] = {}  # why a server before version 4 rejected a dependency
+    deletions: Mapping[str, Act] = {}  # the first qdel of each job
+    lines: tuple[str, ...] = ()  # that show them, for a capture
+
+
 class Acts(Struct, frozen=True):
     """What the server's log says was done to jobs.
 

@@ -46,6 +46,9 @@ def admit(
             return refusal if at_qsub and refusal else fit
         if refusal or not at_qsub:
             return refusal or fit
+        if end.is_ghost:
+            reason = f"queue {end.name} takes no new job until its ghost_queue is unset"
+            return Fit("never", "queue", reason)
         fit = _too_few_hosts(snapshot, asked, end) or fit
         if fit.verdict == "yes" and not (end.enabled and end.started):
             return Fit("not-now", "queue", f"not while queue {end.name} is disabled or stopped")

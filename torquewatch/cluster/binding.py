@@ -7,6 +7,7 @@ from torquewatch.cluster.job import Resources
 from torquewatch.cluster.request import parse_nodes
 from torquewatch.cluster.schedule import Policy
 from torquewatch.cluster.server import Queue
+from torquewatch.system.text import clip
 
 
 @lru_cache(maxsize=4096)
@@ -27,7 +28,7 @@ def bindings(queue: Queue | None, policy: Policy, neednodes: str | None = None) 
         # A scheduler may apply the queue's value to every job, even to one that has its own.
         if names_in(default := queue.limits.default.get("neednodes", "")):
             specs = (default,)
-    found = [Binding(hosts, specs)] if hosts or specs else []
+    found = [Binding(hosts, specs, of_the_queue=True)] if hosts or specs else []
     if neednodes and names_in(neednodes) and neednodes not in specs:
         found.append(Binding(hosts, (*specs, neednodes)))
     return found
@@ -36,11 +37,18 @@ def bindings(queue: Queue | None, policy: Policy, neednodes: str | None = None) 
 def fit_within(capacity: Capacity, resources: Resources, bound_by: list[Binding]) -> Fit:
     """Judges a request on only the nodes that its bindings allow.
 
-    A binding never gives "never": the scheduler's own config may add features and hosts.
+    Only a queue's feature that no node has gives "never". Beyond that, the scheduler's own config
+    may add features and hosts.
     """
     whole = capacity.fit(resources)
     if not bound_by or whole.verdict == "never":
         return whole
+    for spec in bound_by[0].specs if bound_by[0].of_the_queue else ():
+        if not capacity.has_nodes_for(spec) and not capacity.doubt_about("feature"):
+            reason = (
+                f"its queue needs nodes with {clip(spec, 60)} (neednodes), and no node has that"
+            )
+            return Fit("never", "neednodes", reason)
     doubt = None
     for binding in bound_by:
         part = capacity.within(binding)

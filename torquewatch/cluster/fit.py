@@ -45,6 +45,7 @@ class Binding(Struct, frozen=True):
 
     hosts: tuple[str, ...] = ()  # it may use only these, if there are any
     specs: tuple[str, ...] = ()  # and only nodes that each of these `neednodes` values matches
+    of_the_queue: bool = False
 
 
 class _Kind(Struct, frozen=True):
@@ -141,10 +142,15 @@ class Capacity:
         if shortage := self._shortage(request, self._all):
             doubt = self._doubt(request, shortage)
             return Fit("unknown", reason=f"{shortage.reason}, but {doubt}") if doubt else shortage
+        if (shortage := self._virtual_memory_shortage(request)) is not None:
+            return shortage
         if shortage := self._shortage(request, self._usable):
             named = {self.host_named(name) for name in request.names}
             away = [name for name in self._nodes if name not in self._usable.hosts]
             down = tuple(name for name in away if name in named) or tuple(away)
+            if shortage.limit in ("mem", "pmem") and not self._is_known_to_fit(request):
+                reason = f"only {listed(down)} could have that much memory, and it is not reported"
+                return Fit("unknown", shortage.limit, reason, down_nodes=down)
             reason = f"not while {listed(down)} {'is' if len(down) == 1 else 'are'} down or drained"
             return Fit("not-now", shortage.limit, reason, down_nodes=down)
         placement = self._policy.placement
@@ -154,6 +160,49 @@ class Capacity:
             reason = "procs is more than the cluster has, but some schedulers ignore procs"
             return Fit("unknown", reason=reason)
         return YES
+
+    def _is_known_to_fit(self, request: Request) -> bool:
+        """On the nodes whose memory is known. A node that is down may not show it."""
+        known = _Pool(node for node in self._nodes.values() if node.memory is not None)
+        return not self._shortage(request, known)
+
+    def _virtual_memory_shortage(self, request: Request) -> Fit | None:
+        """Judges vmem as mem is judged, against each node's memory and swap together."""
+        if not (self._policy.placement.heeds_vmem and (request.vmem or request.pvmem)):
+            return None
+        as_memory = replace(request, mem=request.vmem, pmem=request.pvmem)
+        if (fit := self._shortage(as_memory, self._by_virtual_memory)) is None:
+            return None
+        if doubt := self._policy.placement.doubts.get(fit.limit):
+            return Fit("unknown", reason=f"{fit.reason} of virtual memory, but {doubt}")
+        name = fit.limit.replace("mem", "vmem")
+        return replace(
+            fit,
+            limit=name,
+            reason=f"for {name}, {fit.reason}",
+            largest=fit.largest.replace(f" {fit.limit} ", f" {name} "),
+            largest_request=fit.largest_request.replace(f",{fit.limit}=", f",{name}="),
+        )
+
+    @cached_property
+    def _by_virtual_memory(self) -> _Pool:
+        return _Pool(replace(node, memory=node.virtual_memory) for node in self._nodes.values())
+
+    def has_nodes_for(self, spec: str) -> bool:
+        """Whether any node matches this `neednodes` value."""
+        return any(map(self._matching, parse_nodes(spec) or (Chunk(),)))
+
+    def fits_idle_nodes(self, resources: Resources) -> bool:
+        """Whether it fits nodes that have no job, where memory and sharing cannot be in its way."""
+        request = parse_request(resources)
+        return self.fit(resources) is YES and not self._shortage(request, self._idle)
+
+    @cached_property
+    def _idle(self) -> _Pool:
+        return _Pool(node for node in self._nodes.values() if node.free_cores and not node.jobs)
+
+    def doubt_about(self, topic: str) -> str:
+        return self._policy.placement.doubts.get(topic, "")
 
     def _doubt(self, request: Request, shortage: Fit) -> str:
         """Says why this scheduler might run the job in spite of the shortage."""

@@ -52,5 +52,10 @@ def names_job(wanted: str, job_id: str) -> bool:
     return f"{job_id}.".lower().startswith(f"{wanted}.".lower())
 
 
+def covers(wanted: str, job_id: str) -> bool:
+    """As `names_job`, and an array's id also means its members."""
+    return names_job(wanted, job_id) or (is_member(job_id) and names_job(wanted, parent_of(job_id)))
+
+
 def id_order(subject: str) -> tuple[int, str]:
     return len(short_id(subject)), subject

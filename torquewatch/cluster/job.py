@@ -39,6 +39,7 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
     account: str = ""
     holds: str = ""
     comment: str = ""
+    hint: str = ""  # sched_hint, where the server notes output that it could not deliver
     ctime: int | None = None
     mtime: int | None = None
     etime: int | None = None
@@ -63,6 +64,10 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
     def run(self) -> tuple[int | None, int, str]:
         """Identifies this run. A later start differs, as does another job with the same id."""
         return self.ctime, self.start_count, self.exec_host
+
+    @property
+    def output_undelivered(self) -> bool:
+        return "copy file" in self.hint
 
     @property
     def nodes(self) -> tuple[str, ...]:

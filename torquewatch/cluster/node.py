@@ -13,8 +13,10 @@ class Node(Struct, frozen=True, gc=False):
     cores: int = 0
     gpus: int = 0
     memory: int | None = None
+    virtual_memory: int | None = None
     features: frozenset[str] = frozenset()
     jobs: dict[str, int] = {}
+    reported_jobs: tuple[str, ...] | None = None  # those in its own last report, if that lists any
     note: str = ""
     power_state: str = ""
     rectime: int | None = None  # its last report; a server restart forgets it
@@ -29,11 +31,16 @@ class Node(Struct, frozen=True, gc=False):
 
     @property
     def down(self) -> bool:
-        return "down" in self.state or "unknown" in self.state
+        return "down" in self.state or "unknown" in self.state or self.never_joined
 
     @property
     def drained(self) -> bool:
         return "offline" in self.state
+
+    @property
+    def never_joined(self) -> bool:
+        """The server keeps it offline by itself, until it has sent it the list of all nodes."""
+        return "MOM-list-not-sent" in self.state
 
     @property
     def asleep(self) -> bool:

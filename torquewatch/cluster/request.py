@@ -14,9 +14,18 @@ _MOST_CHUNKS = 20_000
 # These can narrow where a job runs, but cannot make room for it.
 _WITHOUT_BEARING = frozenset(
     {"walltime", "cput", "pcput", "nodect", "file", "nice", "qos", "naccesspolicy", "arch"}
-    | {"opsys", "vmem", "pvmem", "prologue", "epilogue", "procct"}
+    | {"opsys", "prologue", "epilogue", "procct"}
 )
-_UNDERSTOOD = _WITHOUT_BEARING | {"nodes", "procs", "ncpus", "mem", "pmem", "feature"}
+_UNDERSTOOD = _WITHOUT_BEARING | {
+    "nodes",
+    "procs",
+    "ncpus",
+    "mem",
+    "pmem",
+    "vmem",
+    "pvmem",
+    "feature",
+}
 
 
 class Chunk(Struct, frozen=True):
@@ -35,6 +44,8 @@ class Request(Struct, frozen=True):
     ncpus: int = 0
     mem: int = 0
     pmem: int = 0
+    vmem: int = 0
+    pvmem: int = 0
     features: tuple[str, ...] = ()
     not_understood: tuple[str, ...] = ()
 
@@ -73,6 +84,8 @@ def parse_request(resources: Resources) -> Request:
         ncpus=amount("ncpus", parse_int(given.get("ncpus"))),
         mem=amount("mem", parse_size(given.get("mem"))),
         pmem=amount("pmem", parse_size(given.get("pmem"))),
+        vmem=parse_size(given.get("vmem")) or 0,
+        pvmem=parse_size(given.get("pvmem")) or 0,
         features=features,
         not_understood=tuple(unclear),
     )

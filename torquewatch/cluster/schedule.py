@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from torquewatch.cluster.job import Job
+
 Cause = Literal["", "rm-failure", "walltime-race", "no-resources", "other"]
 
 # Anchored, since the tail of a message can quote text that a user wrote.
@@ -18,8 +20,13 @@ _OVERRUN_OF_2014 = re.compile(  # it names no job
 )
 _RM_FAILURE = re.compile(r"cannot start job (?:\S+ )?- RM failure")
 _NO_RESOURCES = re.compile(r"cannot create reservation for job ")
+_LIMIT = re.compile(
+    r"violates (\w+) (HARD|SOFT) (\w+) limit of (\d{1,18}) for ([^(]{1,200})"
+    r"\((?:R|Req): *(\d{1,18}),? +(?:U|InUse): *(\d{1,18})"
+)
 _CAUSE_OF_REASON: dict[str, Cause] = {
     "": "",
+    "Admin": "",
     "RMFailure": "rm-failure",
     "NoResources": "no-resources",
 }
@@ -48,6 +55,30 @@ class Message(Struct, frozen=True):
         return "no-resources" if _NO_RESOURCES.match(self.text) else "other"
 
 
+class Limit(Struct, frozen=True):
+    """A limit of the scheduler's that keeps a job from starting."""
+
+    name: str  # such as MAXPROC
+    is_hard: bool
+    on_active_jobs: bool
+    most: int
+    whose: str  # such as "user alice"
+    asked: int
+    in_use: int
+
+    @property
+    def is_never_met(self) -> bool:
+        return self.is_hard and self.asked > self.most
+
+
+class Reservation(Struct, frozen=True):
+    name: str
+    for_a_job: bool  # the scheduler's own plan for a waiting job, and not a person's
+    start: float
+    end: float | None
+    nodes: int
+
+
 class ScheduledJob(Struct, frozen=True, gc=False):
     id: str  # the scheduler's own
     state: str = "Idle"
@@ -60,8 +91,13 @@ class ScheduledJob(Struct, frozen=True, gc=False):
     start_count: int = 0
     priority: int = 0
     features: tuple[str, ...] = ()  # Maui: those that it needs, its queue's among them
+    user: str = ""
+    size: str = ""  # its cores and walltime as the list shows them
+    rejections: Mapping[str, tuple[str, ...]] = {}  # nodes that it cannot use now, by reason
+    cannot_run: str = ""  # why the scheduler cannot start it now, in its own words
+    starts_at: float | None = None  # the scheduler's estimate
     defer_stamp: str = ""  # Maui: changes when a defer has ended
-    examined_at: float | None = None  # Maui: when checkjob gave the fields above
+    examined_at: float | None = None  # when checkjob gave the fields above
 
     @property
     def scheduler_holds(self) -> frozenset[str]:
@@ -70,6 +106,21 @@ class ScheduledJob(Struct, frozen=True, gc=False):
     @property
     def finished(self) -> bool:
         return self.state in ("Completed", "Removed", "Vacated")
+
+    def as_torque_would_show_it(self, job_id: str) -> Job:
+        """For a job of which TORQUE's record is not at hand."""
+        state = "R" if self.section == "active" else "H" if self.state == "Hold" else "Q"
+        return Job(job_id, state, owner=self.user, start_count=self.start_count)
+
+    @property
+    def limit(self) -> Limit | None:
+        if not (match := _LIMIT.search(self.block_reason)):
+            return None
+        on, level, name, most, whose, asked, in_use = match.groups()
+        whose = " ".join(whose.split()[:2])
+        return Limit(
+            name, level == "HARD", on == "active", int(most), whose, int(asked), int(in_use)
+        )
 
     def current_messages(self, now: float) -> tuple[Message, ...]:
         return tuple(m for m in self.messages if m.expires is None or m.expires > now)
@@ -94,6 +145,7 @@ class Placement(Struct, frozen=True):
     procs: Literal["ignored", "heeded", "unknown"] = "unknown"
     memory: Literal["ignored", "larger", "smaller"] = "smaller"  # given both mem and pmem
     ncpus_on_one_node: bool = False
+    heeds_vmem: bool = False
     heeds_feature: bool = False
     heeds_acl_hosts: bool = False
     # Why a verdict cannot be trusted. A key is the resource that is short, or "procs" (it is
@@ -119,7 +171,20 @@ class Schedule(Struct, frozen=True):
     paused: bool = False
     at_capacity: bool = False  # its job table may be full, so absence means nothing
     incomplete: str = ""  # why jobs may be missing from the list, so that absence proves nothing
+    one_job_only: bool = False  # from a pasted checkjob
     unasked: int = 0  # held jobs whose details are still to be read
+    reservations: tuple[Reservation, ...] | None = None  # None if they were not read
+    notes: tuple[str, ...] = ()  # the scheduler's warnings about itself
+
+    def torque_id(self, name: str) -> str:
+        """TORQUE's short id for one of the scheduler's own, such as Moab.94. Any other stays."""
+        return next((i for i, job in self.jobs.items() if job.id.lower() == name.lower()), name)
+
+    @property
+    def next_in_line(self) -> str | None:
+        """The short id of the eligible job with the highest priority."""
+        eligible = {short: j.priority for short, j in self.jobs.items() if j.section == "eligible"}
+        return max(eligible, key=eligible.__getitem__, default=None)
 
 
 class HoldHistory(Struct, frozen=True):

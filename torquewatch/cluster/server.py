@@ -14,12 +14,14 @@ class Rights(IntEnum):
 
 
 class Limits(Struct, frozen=True):
-    """resources_max, _min, _default and _available, by resource name."""
+    """resources_max, _min, _default and so on by resource name, and limits on counts of jobs."""
 
     most: Mapping[str, str] = {}
     least: Mapping[str, str] = {}
     default: Mapping[str, str] = {}
     available: Mapping[str, str] = {}
+    assigned: Mapping[str, str] = {}  # of those, in use
+    jobs: Mapping[str, int] = {}  # max_running, max_user_queuable and the like
 
 
 class Queue(Struct, frozen=True):
@@ -30,6 +32,7 @@ class Queue(Struct, frozen=True):
     destinations: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()  # acl_hosts, to which some schedulers keep its jobs
     checks_hosts: bool = False  # acl_host_enable
+    is_ghost: bool = False  # the server made it for jobs whose queue was lost; it takes no others
     state_counts: Mapping[str, int] = {}  # the server's own tally, which can drift
     limits: Limits = Limits()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
-from torquewatch.cluster.acts import Acts
+from torquewatch.cluster.acts import Acts, LogNotes
 from torquewatch.cluster.fit import Capacity
 from torquewatch.cluster.ids import is_member, is_parent, names_job, parent_of, short_id
 from torquewatch.cluster.job import Job
@@ -71,7 +71,7 @@ class Snapshot:
     rights: Rights = Rights.USER
     policy: Policy = field(default_factory=Policy)
     schedule: Schedule = field(default_factory=lambda: Schedule({}))
-    log_notes: Mapping[str, str] = field(default_factory=dict)  # by short id
+    log: LogNotes = field(default_factory=LogNotes)
     acts: Acts = field(default_factory=Acts)
     unknown: Mapping[str, str] = field(default_factory=dict)  # source or topic: why
     failed: frozenset[str] = frozenset()  # the unknown sources that should have answered
@@ -189,4 +189,5 @@ class Snapshot:
         return max(min(reports, default=0), job.start_time or job.ctime or 0)
 
     def scheduled(self, job: Job) -> ScheduledJob | None:
-        return self.schedule.jobs.get(job.id.partition(".")[0])
+        listed = self.schedule.jobs
+        return listed.get(job.id.partition(".")[0]) or listed.get(job.id)

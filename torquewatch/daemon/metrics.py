@@ -58,7 +58,8 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "poll_delay_seconds": ((), "The time to the next poll, which grows when pbs_server is slow."),
     "poll_interval_seconds": ((), "The configured time between polls."),
     "jobs": (("queue", "state"), "Jobs and array members. Absent while they cannot be read."),
-    "jobs_unread": ((), "Jobs of a large queue that were screened but not yet read in full."),
+    "notes": (("rule",), "Findings of rules with the severity `note`. No other gauge counts them."),
+    "jobs_unread": ((), "Jobs that the commands have still to read, in a very large queue."),
     "nodes": (("state",), "Nodes that are free, busy, drained or down. Absent while unreadable."),
     "build_info": (("version",), "Always 1."),
 }
@@ -131,7 +132,8 @@ class Metrics(Collector):
 
 def _before_any_poll(site: Site) -> Series:
     config = site.config
-    rules = [rule for rule in site.rules.values() if rule.file.enabled]
+    enabled = [rule for rule in site.rules.values() if rule.file.enabled]
+    rules = [rule for rule in enabled if not rule.is_a_note]
 
     def zeros(labels: Iterable[str]) -> dict[tuple[str, ...], float]:
         return {(label,): 0 for label in labels}
@@ -139,6 +141,7 @@ def _before_any_poll(site: Site) -> Series:
     series: Series = {
         "stuck_jobs": {},
         "faults": {},
+        "notes": zeros(rule.name for rule in enabled if rule.is_a_note),
         "budget_limit": {(word,): config.budget(word) for word in WORDS},
         "budget_remaining": {(word,): config.budget(word) for word in WORDS},
         "allowed": {(word,): word in config.allow for word in WORDS},
@@ -178,7 +181,7 @@ def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
         name: defaultdict(float, series[name])
         for name in ("waiting_for_person", "oldest_stuck_seconds", "cores_lost")
     }
-    for decision in assessment.decisions:
+    for decision in assessment.stuck:
         key = (decision.finding.rule.name,)
         totals["waiting_for_person"][key] += decision.needs_a_person
         totals["cores_lost"][key] += decision.finding.cores
@@ -186,8 +189,15 @@ def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
             totals["oldest_stuck_seconds"][key], decision.stuck_for or 0
         )
     for name, values in totals.items():
-        values.update({(rule,): before[name].get((rule,), 0) for rule in blind})
-    return {"stuck_jobs": series["stuck_jobs"], "faults": series["faults"], **totals}
+        values.update({key: before[name].get(key, 0) for key in values if key[0] in blind})
+    by_rule = Tally(seen.rule for seen in assessment.state.findings.values())
+    notes = {key: float(by_rule[key[0]]) for key in series["notes"]}
+    return {
+        "stuck_jobs": series["stuck_jobs"],
+        "faults": series["faults"],
+        "notes": notes,
+        **totals,
+    }
 
 
 def _inventory(snapshot: Snapshot) -> Series:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from torquewatch.diagnosis.facts import Fact
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.settings.toml_file import parse_duration, tidy_keys
 from torquewatch.system.text import unknown_name
 
@@ -18,7 +20,7 @@ _OPERATORS = {
     "duration": ("at_least", "at_most"),
     "text": ("is", "not", "contains", "empty"),
     "list": ("contains", "empty"),
-    "time": (),
+    "time": ("older_than", "newer_than"),
 }
 
 
@@ -29,13 +31,17 @@ class Condition:
     operands: tuple[Any, ...]
     test: Test
 
+    @cached_property
+    def value_of(self) -> Callable[[ClusterView, Any], Any]:
+        """What `test` takes: the fact's value, or of a time its age."""
+        compute = self.fact.compute
+        return (lambda view, s: view.age(compute(view, s))) if self.fact.kind == "time" else compute
+
 
 def parse_conditions(fact: Fact, written: object) -> list[Condition]:
     """Raises ValueError. A plain value means `is`, and a list means any of its items."""
     table = tidy_keys(written, fact.name) if isinstance(written, Mapping) else {"is": written}
     operators = _OPERATORS[fact.kind]
-    if not operators:
-        raise ValueError(f"{fact.name} is a time, which only `since` and texts can use")
     if not table:
         raise ValueError(f"{fact.name} has no test")
     conditions = []
@@ -51,7 +57,7 @@ def parse_conditions(fact: Fact, written: object) -> list[Condition]:
 
 
 def _operand(fact: Fact, operator: str, value: object) -> Any:
-    if fact.kind == "duration":
+    if fact.kind in ("duration", "time"):
         return parse_duration(value)
     wanted: type = {"flag": bool, "number": int}.get(fact.kind, str)
     wanted = bool if operator == "empty" else wanted
@@ -73,9 +79,9 @@ def _test(fact: Fact, operator: str, operands: tuple[Any, ...]) -> Test:
     match operator, fact.kind:
         case "empty", _:
             return (lambda value: not value) if operands[0] else bool
-        case "at_least", _:
+        case "at_least" | "older_than", _:
             return lambda value: value >= operands[0]
-        case "at_most", _:
+        case "at_most" | "newer_than", _:
             return lambda value: value <= operands[0]
         case "contains", "text":
             return lambda value: any(part in value.lower() for part in operands)

@@ -1,14 +1,16 @@
 """Running the examples in rule files."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 
 from torquewatch.cluster.ids import names_job, short_id
 from torquewatch.cluster.job_table import JobTable
-from torquewatch.cluster.schedule import Schedule, ScheduledJob
+from torquewatch.cluster.schedule import Reservation, Schedule, ScheduledJob
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis.findings import CLUSTER
@@ -22,8 +24,10 @@ from torquewatch.scheduler import named
 from torquewatch.settings.toml_file import parse_duration
 from torquewatch.system.errors import ConfigError, TorquewatchError
 from torquewatch.torque.records import make_job, make_node, make_queue
+from torquewatch.torque.server_log import parse_notes
 
 _NOW = 1_800_000_000
+_RESERVATION = {"name": "maint.0", "for_a_job": False, "start": "1d ago", "end": None, "nodes": 3}
 _NODES = tuple({"name": f"node0{number}"} for number in (1, 2, 3))
 
 
@@ -67,7 +71,7 @@ def _fault(rule: Rule, rules: Mapping[str, Rule], example: Example, must_match: 
     if must_match and not found:
         record = snapshot.jobs.get(subjects[0]) or snapshot.nodes.get(subjects[0])
         for condition in rule.conditions:
-            value = condition.fact.compute(view, record)
+            value = condition.value_of(view, record)
             if value is None or not condition.test(value):
                 return f"did not match {subjects[0]}, whose {condition.fact.name} is {value!r}"
         return f"{subjects[0]} is explained by another rule, or by its array"
@@ -101,8 +105,12 @@ def snapshot_of(example: Example) -> Snapshot:
         queues[attributes["name"]] = make_queue(attributes["name"], attributes)
     scheduled = [
         msgspec.convert(_with_times({"id": short_id(job_id)} | written), ScheduledJob, strict=False)
-        for job_id, written in zip(jobs, example.scheduled, strict=False)
+        for job_id, written in zip(chain(jobs, repeat("")), example.scheduled, strict=False)
     ]
+    reservations = tuple(
+        msgspec.convert(_with_times(_RESERVATION | written), Reservation)
+        for written in example.reservations
+    )
     silent = example.scheduler == "silent"
     return Snapshot(
         taken_at=_NOW,
@@ -111,10 +119,20 @@ def snapshot_of(example: Example) -> Snapshot:
         queues=queues,
         rights=Rights.MANAGER,
         policy=named(Example().scheduler if silent else example.scheduler).policy(),
-        schedule=Schedule({job.id: job for job in scheduled}),
+        schedule=Schedule(
+            {job.id: job for job in scheduled},
+            at_capacity=example.table_is_full,
+            reservations=reservations,
+        ),
+        log=parse_notes("\n".join(map(_log_line, example.log))),
         unknown={"scheduler": "it does not answer"} if silent else {},
         failed=frozenset({"scheduler"} if silent else ()),
     )
+
+
+def _log_line(text: str) -> str:
+    """A line of half an hour ago, from its job's id and its message."""
+    return time.strftime("%m/%d/%Y %H:%M:%S;08;PBS_Server;Job;", time.localtime(_NOW - 1800)) + text
 
 
 def _attributes(table: Mapping[str, Any]) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """A finding: what one rule says about one job, one node or the cluster."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
@@ -15,6 +17,7 @@ from torquewatch.system.text import clip, iso_time, listed, span
 Subject = Job | Node | None
 CLUSTER = "cluster"
 _MOST_ITEMS = 20
+_NAME_THE_JOB = ("id", "lift_command", "scheduler_lift_command")
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,19 @@ def value_of(rule: Rule, fact_name: str, view: ClusterView, record: Subject) -> 
 
 
 def make_finding(
-    rule: Rule, view: ClusterView, record: Subject, summary: str = "", outdated: bool = False
+    rule: Rule,
+    view: ClusterView,
+    record: Subject,
+    summary: str = "",
+    outdated: bool = False,
+    named_by: Job | None = None,
 ) -> Finding:
     """Fills in the rule's texts and evidence. `summary` replaces the rule's own."""
     file = rule.file
     values = {name: value_of(rule, name, view, record) for name in rule.quoted_facts}
+    if named_by and isinstance(record, Job):
+        renamed = msgspec.structs.replace(record, id=named_by.id)
+        values |= {n: value_of(rule, n, view, renamed) for n in _NAME_THE_JOB if n in values}
 
     def value(name: str) -> Any:
         return values.get(key_name(name))
@@ -89,6 +100,14 @@ def make_finding(
         cores=min(cores, view.total_cores or cores),
         cause=causes[0] if causes and len(causes) == 1 else None,
         outdated=outdated,
+    )
+
+
+def for_its_array(rule: Rule, view: ClusterView, member: Subject, parent: Job) -> Finding:
+    """The finding of one member that stands for all, with commands that name the whole array."""
+    finding = make_finding(rule, view, member, named_by=parent)
+    return replace(
+        finding, subject=parent.id, record=parent, summary=f"its members: {finding.summary}"
     )
 
 

@@ -1,23 +1,28 @@
 """Applying rules to the cluster."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from heapq import nsmallest
 
-from torquewatch.cluster.ids import is_member, parent_of
+from torquewatch.cluster.ids import id_order, is_member, parent_of
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.snapshot import UnreadError
+from torquewatch.diagnosis.conditions import Condition
 from torquewatch.diagnosis.findings import (
     CLUSTER,
     Finding,
     Subject,
+    for_its_array,
     make_finding,
     name_of,
-    value_of,
 )
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.site_wide import site_wide_fault
 from torquewatch.diagnosis.view import ClusterView
+
+MOST_NOTES = 100  # of one rule; thousands of old jobs must not slow every poll
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,36 @@ def diagnose(rules: Iterable[Rule], view: ClusterView, only: str | None = None) 
         rivals = [matched.get(name, {}) for name in rule.file.yields_to]
         # A repair changes one member, so a rule that repairs keeps its members' findings.
         for_arrays = rivals if rule.repairs else [*rivals, found]
-        findings += [
-            make_finding(rule, view, record)
+        own = {
+            name: record
             for name, record in found.items()
             if not any(name in rival for rival in rivals)
             and not (is_member(name) and any(parent_of(name) in other for other in for_arrays))
-        ]
+        }
+        findings += _findings(rule, view, own)
     return Diagnosis(findings, blocked)
+
+
+def _findings(rule: Rule, view: ClusterView, found: Mapping[str, Subject]) -> list[Finding]:
+    """A rule that changes nothing, and that matches all of an array's waiting members, names the
+    array."""
+    by_array = defaultdict(list)
+    for name in () if rule.file.repair else filter(is_member, found):
+        by_array[parent_of(name)].append(name)
+    spoken_for = {name: name for name in found}
+    for parent, members in by_array.items():
+        waiting = view.read.members(parent, "QHW") if parent in view.read.jobs else ()
+        if len(members) > 1 and set(waiting) == set(members):
+            for member in members:
+                del spoken_for[member]
+            spoken_for[parent] = min(members, key=id_order)
+    names = nsmallest(MOST_NOTES, spoken_for, id_order) if rule.is_a_note else spoken_for
+    return [
+        make_finding(rule, view, found[name])
+        if name == spoken_for[name]
+        else for_its_array(rule, view, found[spoken_for[name]], view.read.jobs[name])
+        for name in names
+    ]
 
 
 def _possible_matches(rule: Rule, view: ClusterView) -> Iterable[Job]:
@@ -63,12 +91,20 @@ def _possible_matches(rule: Rule, view: ClusterView) -> Iterable[Job]:
     on_state = [c.test for c in rule.conditions if c.fact.name == "state"]
     states = [state for state in view.read.jobs.states if all(test(state) for test in on_state)]
     for condition in rule.conditions if states else ():
-        if (usually := condition.fact.usually) and not condition.test(usually.value):
+        if (usually := condition.fact.usually) and (
+            usually.value is None or not condition.test(usually.value)
+        ):
             # After an error, testing each job shows whether it matters, and for which job.
             with suppress(Exception):
                 exceptions = usually.exceptions(view, states)
                 return {job.id: job for job in exceptions if job.state in states}.values()
     return view.read.jobs.in_states(states)
+
+
+def _passes(rule: Rule, condition: Condition, view: ClusterView, record: Subject) -> bool:
+    with view.alone(rule.name, name_of(record)):
+        return (value := condition.value_of(view, record)) is not None and condition.test(value)
+    return False
 
 
 def _matches(rule: Rule, view: ClusterView, only: str | None) -> list[Subject]:
@@ -85,12 +121,11 @@ def _matches(rule: Rule, view: ClusterView, only: str | None) -> list[Subject]:
             [*records.values()] if only is None else [records[only]] if only in records else []
         )
     for condition in conditions:
-        compute, test = condition.fact.compute, condition.test
+        compute, test = condition.value_of, condition.test
         try:
             candidates = [c for c in candidates if (v := compute(view, c)) is not None and test(v)]
         except UnreadError:
             raise
         except Exception:  # again, the slower way, which leaves out only the jobs at fault
-            values = [(c, value_of(rule, condition.fact.name, view, c)) for c in candidates]
-            candidates = [c for c, value in values if value is not None and test(value)]
+            candidates = [c for c in candidates if _passes(rule, condition, view, c)]
     return candidates

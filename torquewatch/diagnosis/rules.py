@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -19,6 +19,8 @@ from torquewatch.system.errors import ConfigError
 from torquewatch.system.shipped import shipped
 from torquewatch.system.text import unknown_name
 
+Severity = Literal["critical", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 _RULE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
@@ -40,12 +42,16 @@ class Example(Struct, frozen=True):
     queues: tuple[dict[str, Any], ...] = ()
     scheduler: ExampleScheduler = "maui"
     scheduled: tuple[dict[str, Any], ...] = ()
+    reservations: tuple[dict[str, Any], ...] = ()
+    table_is_full: bool = False
+    log: tuple[str, ...] = ()
 
 
 class RuleFile(Struct, frozen=True):
     description: str = ""
     enabled: bool = True
     subject: SubjectKind = "job"
+    severity: Severity = "warning"
     when: dict[str, Any] = {}
     yields_to: tuple[str, ...] = ()
     after: Duration = Duration(0)
@@ -88,6 +94,10 @@ class Rule:
     paths: tuple[Path, ...] = ()
     written: Mapping[str, Any] | None = None  # the merged TOML
     repairs: bool = False  # one of its actions does more than write a comment
+
+    @property
+    def is_a_note(self) -> bool:
+        return self.file.severity == "note"
 
     def fact(self, name: str) -> Fact:
         facts = FACTS[self.file.subject]
@@ -192,6 +202,8 @@ def _check_actions(file: RuleFile, actions: Mapping[str, NamedAction]) -> bool:
         if actions[name].subject != file.subject:
             raise ValueError(f"repair: only {actions[name].subject}s can be given '{name}'")
     repairs = any(actions[name].is_attempt for name in file.repair)
+    if repairs and file.severity == "note":
+        raise ValueError("a note cannot repair; set severity to warning")
     if repairs and not file.after:
         raise ValueError("a rule that repairs needs `after`: how long the fault must have lasted")
     return repairs

@@ -11,6 +11,8 @@ from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.scheduler import known
 from torquewatch.system.text import unknown_name
 
+_CHOOSE_AMONG_NODES = ("partition", "advres", "qsub -W")  # and so cannot make more of them
+
 
 def judge_readings(snapshot: Snapshot, readings: Iterable[tuple[Resources, str]]) -> Fit:
     """Judges the first way to read qsub's options. Says "never" only if every way gives that."""
@@ -21,6 +23,16 @@ def judge_readings(snapshot: Snapshot, readings: Iterable[tuple[Resources, str]]
 
 
 def judge_submission(snapshot: Snapshot, resources: Resources, queue_name: str) -> Fit:
+    fit = _under_any_scheduler(snapshot, resources, queue_name)
+    plain = tuple(pair for pair in resources if pair[0] not in _CHOOSE_AMONG_NODES)
+    if fit.verdict == "unknown" and plain != resources:
+        wider = _under_any_scheduler(snapshot, plain, queue_name)
+        if wider.verdict == "never" and wider.limit in ("nodes", "ppn", "cores"):
+            return wider
+    return fit
+
+
+def _under_any_scheduler(snapshot: Snapshot, resources: Resources, queue_name: str) -> Fit:
     fit = _under_policy(snapshot, resources, queue_name)
     if fit.verdict == "never" and snapshot.policy.kind == "none":
         # A host that jobs are submitted from need not have the scheduler's commands.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from torquewatch.cluster.fit import Capacity, Fit
 from torquewatch.cluster.ids import id_order, is_member, is_parent, parent_of, short_id
@@ -15,6 +16,8 @@ from torquewatch.cluster.server import Queue
 from torquewatch.cluster.snapshot import Snapshot, UnreadError
 from torquewatch.journal.state import Repair, Start, State
 from torquewatch.system.text import clip
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class ClusterView:
         self.errors: dict[str, str] = {}  # by rule: a fault of torquewatch's own in judging it
         self.missed: set[str] = set()  # sources that were asked for and not read
         self.fits: dict[tuple[str, Resources, str | None], Fit] = {}  # by queue and request
-        self._answers: dict[tuple[object, str], bool] = {}
+        self._answers: dict[tuple[object, str], Any] = {}
 
     def with_state(self, state: State) -> "ClusterView":
         """The same read with a later state, and the notes taken so far."""
@@ -73,11 +76,11 @@ class ClusterView:
         job = self.read.jobs.get(repair.subject)
         return job if job and job.ctime in (repair.ctime, None) else None
 
-    def once(self, question: Callable[["ClusterView", str], bool], subject: str) -> bool:
-        """Asks once for a whole array what each of its members would ask again."""
+    def once(self, question: Callable[["ClusterView", str], Answer], subject: str) -> Answer:
+        """Works out once, for an array or a queue, what each of its jobs would ask again."""
         if (question, subject) not in self._answers:
             self._answers[question, subject] = question(self, subject)
-        return self._answers[question, subject]
+        return cast(Answer, self._answers[question, subject])
 
     @contextmanager
     def alone(self, rule: str, subject: str) -> Iterator[None]:
@@ -121,6 +124,15 @@ class ClusterView:
     def silences(self) -> Mapping[str, float]:
         """When each silent node fell silent, taking now where that is not known."""
         return {name: self.silent_since(name) or self.now for name in self.snapshot.silent_nodes}
+
+    @cached_property
+    def nodes_by_job(self) -> Mapping[str, list[str]]:
+        """Where the server counts cores as taken."""
+        nodes = defaultdict(list)
+        for node in self.snapshot.nodes.values():
+            for job_id in node.jobs:
+                nodes[job_id].append(node.name)
+        return dict(nodes)
 
     @cached_property
     def total_cores(self) -> int:

@@ -1,4 +1,4 @@
-"""Ordering findings for a reader: by the fault that explains them, the most harmful first."""
+"""Ordering findings for a reader: by the fault that explains them, the most severe first."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from torquewatch.cluster.ids import id_order
 from torquewatch.diagnosis.findings import CLUSTER
+from torquewatch.diagnosis.rules import SEVERITIES, Severity
 from torquewatch.plan.decision import Decision
 
 _EXPLAINED_BY_A_STALL = "unknown-to-scheduler"
@@ -13,9 +14,13 @@ _EXPLAINED_BY_A_STALL = "unknown-to-scheduler"
 
 @dataclass(frozen=True)
 class Group:
-    fault: str | None  # a node or the cluster, if one fault explains the group
+    fault: str | None  # a node, a job or the cluster, if one fault explains the group
     decisions: list[Decision]  # the fault's own findings come first
     core_hours: float
+
+    @property
+    def severity(self) -> Severity:
+        return min((d.finding.rule.file.severity for d in self.decisions), key=SEVERITIES.index)
 
 
 def core_hours(decision: Decision) -> float:
@@ -26,11 +31,17 @@ def core_hours(decision: Decision) -> float:
 def group(decisions: Sequence[Decision]) -> list[Group]:
     stalled = any(decision.finding.rule.name == "scheduler-stalled" for decision in decisions)
 
+    causes = {decision.finding.cause for decision in decisions}
+
     def fault_of(decision: Decision) -> str | None:
         finding = decision.finding
+        if finding.rule.is_a_note:
+            return None
         if finding.job is None:
             return finding.subject
-        return CLUSTER if stalled and finding.rule.name == _EXPLAINED_BY_A_STALL else finding.cause
+        if stalled and finding.rule.name == _EXPLAINED_BY_A_STALL:
+            return CLUSTER
+        return finding.cause or (finding.subject if finding.subject in causes else None)
 
     faults = [fault_of(decision) for decision in decisions]
     shared = {fault for fault, count in Counter(faults).items() if fault and count > 1}
@@ -41,10 +52,10 @@ def group(decisions: Sequence[Decision]) -> list[Group]:
     groups = []
     for (fault, _), harmed in members.items():
         harmed.sort(
-            key=lambda h: (h[1].finding.job is not None, -h[0], id_order(h[1].finding.subject))
+            key=lambda h: (h[1].finding.subject != fault, -h[0], id_order(h[1].finding.subject))
         )
         # A node's cores include those of its jobs, so the two are not added up.
         of_jobs = sum(harm for harm, decision in harmed if decision.finding.job)
         total = max(of_jobs, sum(harm for harm, _ in harmed) - of_jobs)
         groups.append(Group(fault, [decision for _, decision in harmed], total))
-    return sorted(groups, key=lambda group: -group.core_hours)
+    return sorted(groups, key=lambda group: (SEVERITIES.index(group.severity), -group.core_hours))

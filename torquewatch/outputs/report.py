@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from torquewatch.diagnosis.matching import MOST_NOTES
 from torquewatch.outputs.grouping import Group, core_hours, group
 from torquewatch.outputs.summary import one_line
 from torquewatch.plan.assess import Assessment
@@ -38,6 +39,7 @@ def decision_as_json(decision: Decision) -> dict[str, Any]:
     finding, job = decision.finding, decision.finding.job
     return {
         "rule": finding.rule.name,
+        "severity": finding.rule.file.severity,
         "subject": finding.subject,
         "summary": finding.summary,
         "evidence": finding.evidence,
@@ -75,6 +77,8 @@ def decision_lines(decision: Decision, width: int = 0) -> Iterator[str]:
     indent = " " * (len(subject) + 4)
     owner = f" ({finding.job.owner})" if finding.job and finding.job.owner else ""
     yield f"  {subject}  {printable(finding.summary + owner)}"
+    if finding.rule.is_a_note and not decision.commands:
+        return
     verdict = click.style(decision.verdict, fg=_COLOURS[decision.verdict])
     yield f"{indent}{verdict}: {printable(decision.reason)}"
     for command in decision.commands:
@@ -87,7 +91,10 @@ def _group_lines(grouped: Group, everything: bool) -> Iterator[str]:
     names = list(dict.fromkeys(decision.finding.rule.name for decision in decisions))
     title = f"{printable(grouped.fault)}: {', '.join(names)}" if grouped.fault else names[0]
     size = f"{counted(len(decisions), 'finding')}, {grouped.core_hours:,.1f} core-hours"
-    yield f"{click.style(title, bold=True)}  ({size})"
+    if grouped.severity == "note":
+        size = counted(len(decisions), "note") + " or more" * (len(decisions) >= MOST_NOTES)
+    level = click.style("CRITICAL ", fg="red", bold=True) * (grouped.severity == "critical")
+    yield f"{level}{click.style(title, bold=True)}  ({size})"
     shown = decisions if everything else decisions[:SHOWN_IN_A_GROUP]
     width = max(len(decision.finding.subject) for decision in shown)
     for decision in shown:

@@ -15,17 +15,20 @@ def one_line(assessment: Assessment) -> str:
     seen = f"{counted(snapshot.size, 'job')}, {counted(len(snapshot.nodes), 'node')}"
     if snapshot.unread:
         seen += f", {len(snapshot.unread):,} of the jobs not read yet"
-    if not assessment.decisions and snapshot.unread:
-        return seen
-    if not assessment.decisions:
+    stuck = assessment.stuck
+    notes = len(assessment.decisions) - len(stuck)
+    mention = f", {counted(notes, 'note')}" if notes else ""
+    if not stuck and snapshot.unread:
+        return seen + mention
+    if not stuck:
         partly = snapshot.failed or assessment.blocked or assessment.missed_jobs
-        return f"{seen}: nothing stuck" + (" in what could be checked" if partly else "")
-    verdicts: Counter[str] = Counter(decision.verdict for decision in assessment.decisions)
+        return f"{seen}: nothing stuck{' in what could be checked' if partly else ''}{mention}"
+    verdicts: Counter[str] = Counter(decision.verdict for decision in stuck)
     words = {"repair": "to repair", "wait": "waiting", "tell": "for a person"}
     parts = ", ".join(
         f"{verdicts[verdict]:,} {text}" for verdict, text in words.items() if verdicts[verdict]
     )
-    return f"{seen}: {counted(len(assessment.decisions), 'finding')} ({parts})"
+    return f"{seen}: {counted(len(stuck), 'finding')} ({parts}){mention}"
 
 
 def for_a_person(assessment: Assessment) -> tuple[str, ...]:

@@ -75,14 +75,19 @@ class Assessment:
         return lines
 
     @property
+    def stuck(self) -> list[Decision]:
+        """Without the notes."""
+        return [decision for decision in self.decisions if not decision.finding.rule.is_a_note]
+
+    @property
     def missed_jobs(self) -> bool:
         """Some jobs could not be judged, although every source answered."""
-        unread = self.snapshot.unknown.keys() & {"details", "arrays"}
+        unread = self.snapshot.unknown.keys() & {"details", "arrays", "untrustworthy"}
         return bool(self.snapshot.schedule.incomplete or self.errors or unread)
 
     @property
     def exit_status(self) -> int:
-        return 3 if self.snapshot.unreadable or self.missed_jobs else 1 if self.decisions else 0
+        return 3 if self.snapshot.unreadable or self.missed_jobs else 1 if self.stuck else 0
 
 
 def assess(

@@ -35,4 +35,6 @@ class Decision:
 
     @property
     def needs_a_person(self) -> bool:
+        if self.finding.rule.is_a_note:
+            return False
         return not self.with_owner and self.verdict != "wait" and not self.will_act

@@ -23,6 +23,7 @@ from torquewatch.settings.config import Config
 from torquewatch.system.text import span
 
 _NO_REPAIR = "torquewatch has no repair for this, so a person must decide"
+_A_NOTE = "nothing has to be done; this is only worth knowing"
 _SKIPS_TO_TELL = 3
 _TRY_AGAIN_AFTER = 3600
 _OVERDUE_BY = 3600
@@ -89,7 +90,7 @@ class Planner:
         )
         since = repair.stuck_since if repair and under_way else stuck_since(view, finding)
         stuck_for = None if since is None else max(0, view.steady - since)
-        base = Decision(finding, "tell", _NO_REPAIR, stuck_for)
+        base = Decision(finding, "tell", _A_NOTE if rule.is_a_note else _NO_REPAIR, stuck_for)
         for control in self._controls:
             if controls.ignores(control, finding):
                 return replace(base, verdict="wait", reason=controls.describe(control, view.steady))
@@ -213,6 +214,8 @@ class Planner:
     def _not_ours(self, candidate: Candidate[Any]) -> Objection | None:
         if self._is_exempt(candidate.finding):
             return tell("the config exempts its user or queue")
+        if "torque" in self._view.read.unknown:
+            return tell("what to do cannot be decided from the scheduler's view alone")
         if self._view.snapshot.rights < Rights.OPERATOR:
             return tell("what to do cannot be decided without an operator's rights")
         return None

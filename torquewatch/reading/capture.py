@@ -8,11 +8,11 @@ from torquewatch.cluster.snapshot import Snapshot, is_array
 from torquewatch.reading.saved import file_name
 from torquewatch.scheduler import known
 from torquewatch.system.process import Result, Runner
-from torquewatch.system.text import iso_time
+from torquewatch.system.text import iso_time, printable
 from torquewatch.torque.xml import jobs_as_xml
 
 _SAVED_AS_THEY_ARE = (("qstat", "-B", "-f"), ("qstat", "-Q", "-f"), ("pbsnodes", "-x"))
-_OF_SCHEDULERS = ("showq", "showhold", "showconfig", "mdiag")
+_OF_SCHEDULERS = ("showq", "showhold", "showconfig", "showres", "mdiag")
 
 
 class RecordingRunner:
@@ -28,14 +28,21 @@ class RecordingRunner:
             self._files[name] = result.stdout.decode(errors="replace")
         return result
 
-    def save(self, folder: Path, snapshot: Snapshot) -> int:
+    def save(self, folder: Path, snapshot: Snapshot, log_lines: Sequence[str] = ()) -> int:
         """Jobs are written from their records, which are alike for every reader."""
         jobs = snapshot.jobs.values()
         files = self._files | {
             "qstat-x.out": jobs_as_xml(filter(is_array, jobs)),
             "qstat-x-t.out": jobs_as_xml(filterfalse(is_array, jobs)),
+            "scheduler": f"{snapshot.policy.kind}\n",
+            "failed": "".join(
+                f"{source}: {printable(snapshot.unknown[source])}\n"
+                for source in sorted(snapshot.failed)
+            ),
+            "server.log": "".join(f"{line}\n" for line in (*snapshot.log.lines, *log_lines)),
             "taken-at": iso_time(snapshot.taken_at) + "\n",
         }
+        files = {name: text for name, text in files.items() if text or name.endswith(".out")}
         for name, text in files.items():
             path = folder / name
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -109,6 +109,13 @@ class LiveCluster:
 
         return self._attempt(read)
 
+    def ask_about(self, snapshot: Snapshot, job_id: str) -> Snapshot:
+        """Adds all that the scheduler can say of why this job waits."""
+        if "scheduler" in snapshot.unknown:
+            return snapshot
+        schedule = self.scheduler.ask_about(snapshot.schedule, short_id(job_id), snapshot.taken_at)
+        return replace(snapshot, schedule=schedule)
+
     def read_acts(self, snapshot: Snapshot, since: float) -> Acts:
         """Reads from the server's log who did what to jobs since that time."""
         if not snapshot.server.logs_jobs:
@@ -226,11 +233,15 @@ class LiveCluster:
             gaps.unknown.setdefault("listing", "other users' jobs may be hidden")
         else:
             gaps.close("rights")
-        rejected = (job for job in jobs.values() if job.substate == DEPENDENCY_HOLD)
+        rejected = jobs.where(_is_held_for_a_dependency) if snapshot.server.before_version_4 else {}
+
+        def runs(short: str) -> bool:
+            return (job := snapshot.jobs.with_short_id(short)) is not None and job.state in "RE"
+
         return replace(
             snapshot,
             rights=have,
-            log_notes=self._log.rejections(rejected) if snapshot.server.before_version_4 else {},
+            log=self._log.notes(snapshot.taken_at, rejected.values(), runs),
             acts=self._acts(snapshot, jobs),
             unknown=gaps.unknown,
             failed=frozenset(gaps.failed),
@@ -249,6 +260,10 @@ class LiveCluster:
             for job in lost
         ]
         return self.read_acts(snapshot, min([now - _HOLDS_LOGGED_WITHIN, *moments]))
+
+
+def _is_held_for_a_dependency(job: Job) -> bool:
+    return job.substate == DEPENDENCY_HOLD
 
 
 def _is_lost(snapshot: Snapshot, job: Job) -> bool:

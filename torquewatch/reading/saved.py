@@ -1,4 +1,4 @@
-"""A Snapshot from a folder of saved command output. Any subset of the files works."""
+"""A Snapshot from saved command output. Any subset of the files works."""
 
 import stat
 from collections.abc import Callable, Mapping, Sequence
@@ -7,16 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from torquewatch.cluster.ids import is_member, is_parent
+from msgspec.structs import replace
+
+from torquewatch.cluster.ids import is_member, is_parent, short_id
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.job_table import JobTable
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.schedule import Schedule
 from torquewatch.cluster.server import Queue, Rights, Server
-from torquewatch.cluster.snapshot import Snapshot
-from torquewatch.reading import rights
+from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.reading import pasted, rights
 from torquewatch.reading.gaps import Gaps, shortfall
-from torquewatch.scheduler import connect
+from torquewatch.scheduler import Scheduler, connect
+from torquewatch.scheduler.checkjob import parse_pasted
 from torquewatch.system.errors import ConfigError, ReadError
 from torquewatch.system.text import clip, counted, listed
 from torquewatch.torque import fulltext, index, server_log, xml
@@ -34,14 +37,37 @@ def file_name(*argv: str) -> str:
     return "".join(argv) + ".out"
 
 
-def read_saved(folder: Path, with_jobs: bool = True) -> Snapshot:
-    if not folder.is_dir():
-        raise ConfigError(f"{folder} is not a folder of saved output")
-    return _Folder(folder).snapshot(with_jobs)
+def read_saved(path: Path, with_jobs: bool = True) -> Snapshot:
+    """From a folder, or from one file with the output of any one command."""
+    if not path.exists():
+        raise ConfigError(f"{path} does not exist; name a folder or a file of saved output")
+    return (_Folder if path.is_dir() else _OneFile)(path).snapshot(with_jobs)
 
 
-def _comments(jobs: Mapping[str, Job]) -> set[str]:
-    return {job.comment for job in jobs.values()}
+def _read(path: Path) -> str:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > FILE_LIMIT:
+            raise ReadError(f"{path} is not a plain file, or is larger than {FILE_LIMIT >> 30} GB")
+        return pasted.without_margins(path.read_text("utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror}") from None
+
+
+def _parse_server(text: str) -> Server:
+    return fulltext.parse_server(pasted.as_qstat_printed_it(text))
+
+
+def _parse_queues(text: str) -> dict[str, Queue]:
+    if queues := fulltext.parse_queues(pasted.as_qstat_printed_it(text)):
+        return queues
+    raise ReadError("the saved qstat -Q -f is empty")
+
+
+def _parse_nodes(text: str) -> dict[str, Node]:
+    if nodes := fulltext.parse_nodes(pasted.as_pbsnodes_printed_it(text)):
+        return nodes
+    raise ReadError("the saved pbsnodes is empty")
 
 
 class _Folder:
@@ -51,33 +77,31 @@ class _Folder:
 
     def snapshot(self, with_jobs: bool) -> Snapshot:
         gaps, now = self._gaps, self._taken_at()
-        server = self._source("server", Server(), {"qstat-B-f": fulltext.parse_server})
+        server = self._source("server", Server(), {"qstat-B-f": _parse_server})
         queues: dict[str, Queue] = self._source(
-            "queues", {}, {"qstat-Q-f": fulltext.parse_queues, "qstat-Qf": fulltext.parse_queues}
+            "queues", {}, dict.fromkeys(("qstat-Q-f", "qstat-Qf"), _parse_queues)
         )
         nodes: dict[str, Node] = self._source(
             "nodes",
             {},
             {"pbsnodes-x": xml.parse_nodes}
-            | dict.fromkeys(("pbsnodes-a", "pbsnodes"), fulltext.parse_nodes),
+            | dict.fromkeys(("pbsnodes-a", "pbsnodes"), _parse_nodes),
         )
         none: tuple[dict[str, str], dict[str, Job]] = {}, {}
         states, jobs = gaps.attempt("jobs", self._jobs, none) if with_jobs else none
-        if not self.first(_WITH_PARENTS + _WITH_MEMBERS):
-            gaps.unknown["jobs"] = "no qstat-x.out or qstat-f.out"
-            if not nodes and not gaps.failed:
-                gaps.failed.add("jobs")
         self._check_listing(states, server)
         if "server" not in gaps.failed:
             gaps.close("server")  # no rule needs it, and `listing` says what it would add
         have = rights.shown(jobs.values(), Rights.OPERATOR)
         if have == Rights.USER:
             gaps.unknown["rights"] = f"it was saved with {rights.TOO_FEW}"
-        scheduler = connect.recognise(lambda scheduler: scheduler.is_saved(self), _comments(jobs))
-        read = partial(connect.read_saved, scheduler, self, now, server)
-        schedule = gaps.attempt("scheduler", read, Schedule({}))
-        gaps.failed.discard("scheduler")  # a bad file says nothing of the scheduler's health
-        log = self._text("server.log") if (self._path / "server.log").exists() else ""
+        scheduler, schedule = self._scheduler(jobs, now, server)
+        if not self.first(_WITH_PARENTS + _WITH_MEMBERS):
+            jobs = self._without_torques_jobs(schedule, bool(nodes))
+        for line in self._optional("failed").splitlines():
+            source, _, why = line.partition(": ")
+            if source in SOURCES:
+                gaps.fail(source, why)
         return Snapshot(
             taken_at=now,
             jobs=JobTable(jobs),
@@ -88,10 +112,49 @@ class _Folder:
             rights=have,
             policy=scheduler.saved_policy(self),
             schedule=schedule,
-            log_notes=server_log.parse_rejections(log),
+            log=server_log.parse_notes(self._optional("server.log")),
             unknown=gaps.unknown,
             failed=frozenset(gaps.failed),
         )
+
+    def _scheduler(
+        self, jobs: Mapping[str, Job], now: float, server: Server
+    ) -> tuple[Scheduler, Schedule]:
+        captured = self._optional("scheduler").strip().lower()
+        comments = {job.comment for job in jobs.values()}
+        scheduler = connect.recognise(lambda s: s.kind == captured or s.is_saved(self), comments)
+        if self.first(["checkjob"]) and not self.first(scheduler.saved_as):
+            job = parse_pasted(self.text("checkjob"), now)
+            return scheduler, Schedule({short_id(job.id): job}, one_job_only=True)
+        read = partial(connect.read_saved, scheduler, self, now, server)
+        schedule = self._gaps.attempt("scheduler", read, Schedule({}))
+        if "scheduler" in self._gaps.failed and scheduler.lists_jobs:
+            # A bad file says nothing of the scheduler's health.
+            self._gaps.failed.discard("scheduler")
+            self._gaps.unknown["untrustworthy"] = "the scheduler's file could not be read"
+        running = (job for job in jobs.values() if job.state == "R" and "[" not in job.id)
+        unlisted = [j.id for j in running if short_id(j.id) not in schedule.jobs]
+        if schedule.jobs and not schedule.incomplete and len(unlisted) > len(schedule.jobs):
+            why = f"its list lacks {counted(len(unlisted), 'running job')}, so it is only a part"
+            schedule = replace(schedule, incomplete=why)
+        return scheduler, schedule
+
+    def _without_torques_jobs(self, schedule: Schedule, has_nodes: bool) -> dict[str, Job]:
+        """Makes do with what the scheduler says of each job."""
+        missing = "no qstat-x.out or qstat-f.out"
+        if schedule.jobs:
+            self._gaps.unknown["torque"] = f"{missing}, so only the scheduler's view is known"
+        else:
+            self._gaps.unknown["jobs"] = missing
+            self._gaps.failed |= set() if has_nodes or self._gaps.failed else {"jobs"}
+        listed_jobs = ((i, job) for i, job in schedule.jobs.items() if not job.finished)
+        return {short: job.as_torque_would_show_it(short) for short, job in listed_jobs}
+
+    def _optional(self, name: str) -> str:
+        return self._text(name) if self._has(name) else ""
+
+    def _has(self, name: str) -> bool:
+        return (self._path / name).exists()
 
     def _jobs(self) -> tuple[dict[str, str], dict[str, Job]]:
         jobs: dict[str, Job] = {}
@@ -100,7 +163,9 @@ class _Folder:
         for name in sorted(names, key=lambda name: "x" in name):
             text = self._text(file_name(name))
             found, forged = (
-                (xml.parse_jobs(text), set()) if "x" in name else fulltext.parse_jobs(text)
+                (xml.parse_jobs(text), set())
+                if "x" in name
+                else fulltext.parse_jobs(pasted.as_qstat_printed_it(text))
             )
             doubtful = (doubtful - found.keys() if "x" in name else doubtful) | forged
             jobs |= found
@@ -131,6 +196,8 @@ class _Folder:
             why = "no qstat-B-f.out, whose total shows whether every job is here"
         elif not (why := shortfall(server.total_jobs, seen)):
             return
+        elif not seen and self.first(_WITH_PARENTS + _WITH_MEMBERS):
+            self._gaps.failed.add("listing")
         self._gaps.unknown["listing"] = why
 
     def _source(self, source: str, otherwise: T, parsers: Mapping[str, Callable[[str], T]]) -> T:
@@ -143,22 +210,13 @@ class _Folder:
         )
 
     def first(self, names: Sequence[str]) -> str | None:
-        return next((name for name in names if (self._path / file_name(name)).exists()), None)
+        return next((name for name in names if self._has(file_name(name))), None)
 
     def text(self, name: str) -> str:
         return self._text(file_name(name)) if self.first((name,)) else ""
 
     def _text(self, name: str) -> str:
-        path = self._path / name
-        try:
-            status = path.stat()
-            if not stat.S_ISREG(status.st_mode) or status.st_size > FILE_LIMIT:
-                raise ReadError(
-                    f"{path} is not a plain file, or is larger than {FILE_LIMIT >> 30} GB"
-                )
-            return path.read_text("utf-8-sig", errors="replace")
-        except OSError as error:
-            raise ReadError(f"{path}: {error.strerror}") from None
+        return _read(self._path / name)
 
     def _taken_at(self) -> float:
         if not (self._path / "taken-at").exists():
@@ -172,3 +230,25 @@ class _Folder:
             raise ConfigError(
                 f"{self._path}/taken-at: '{clip(text, 40)}' is not a time like 2027-01-02T09:00:00Z"
             ) from None
+
+
+class _OneFile(_Folder):
+    """As a folder with only that file, under the name that its content calls for."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._content = _read(path)
+        if (name := pasted.command_of(self._content)) is None:
+            raise ReadError(
+                f"{path} is no output of qstat -x or -f, pbsnodes, showq, mjobctl or checkjob"
+            )
+        self._name = file_name(name)
+
+    def _has(self, name: str) -> bool:
+        return name == self._name
+
+    def _text(self, name: str) -> str:
+        return self._content
+
+    def _taken_at(self) -> float:
+        return self._path.stat().st_mtime

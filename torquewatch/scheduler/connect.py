@@ -69,6 +69,9 @@ class Connection:
         self._reader.thorough = self._thorough
         return self._reader.read(now, only, server)
 
+    def ask_about(self, schedule: Schedule, short: str, now: float) -> Schedule:
+        return self._reader.ask_about(schedule, short, now)
+
     def _use(self, found: Scheduler) -> bool:
         """Changes to this scheduler. Never goes back to none, so that a stopped one is noticed."""
         if changed := found not in (named("none"), self._reader.scheduler):

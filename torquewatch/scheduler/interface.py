@@ -58,6 +58,10 @@ class Reader:
         """
         return Schedule({})
 
+    def ask_about(self, schedule: Schedule, short: str, now: float) -> Schedule:
+        """Adds all that the scheduler can say of why this job waits. Never raises."""
+        return schedule
+
 
 class Scheduler:
     """One kind of scheduler. It keeps no state. The defaults are those of one without holds."""
@@ -74,6 +78,11 @@ class Scheduler:
     lists_jobs = False  # it lists the jobs that it knows, so a job can be missing from that list
     lists_array_members = False  # and lists an array's members under TORQUE's ids
     can_end_defer = False
+    takes_jobs_itself = False  # so it can have jobs that TORQUE has not
+    when_stalled = (
+        "No scheduler was found. See that one runs (pbs_sched, Maui or Moab), and that "
+        "`qmgr -c 'list server'` shows scheduling = True"
+    )
     when_paused = "the scheduler says that it is paused or stopped"
 
     # Recognising it and reading it.
@@ -88,6 +97,17 @@ class Scheduler:
 
     def wrote_comment(self, text: str) -> bool:
         return any(re.match(pattern, text) for pattern in self.comments)
+
+    def meaning_of(self, comment: str) -> str:
+        """Why the job waits, in plain words, if this is a comment of this scheduler's."""
+        return ""
+
+    def says_no_nodes_were_free(self, comment: str) -> bool:
+        return False
+
+    def says_it_must_wait(self, comment: str) -> bool:
+        """For a reason that holds even while no job runs."""
+        return False
 
     def policy(self, settings: str = "") -> Policy:
         """Parses the scheduler's settings. Without any, gives its defaults."""
@@ -129,6 +149,10 @@ class Scheduler:
     def release_command(self, scheduled: ScheduledJob) -> list[str]:
         """Builds the command that lifts one of the scheduler's own holds. Empty if it has none."""
         return []
+
+    def lift_any_hold(self, name: str, holds: Collection[str]) -> str:
+        """The command with which a person lifts these holds of one job, or of an array `N[]`."""
+        return ""
 
     def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
         """Says whether the hold that this release command names is gone."""

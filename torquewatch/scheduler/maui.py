@@ -1,7 +1,10 @@
 """Maui: showq for every job, and checkjob for a bounded number of the held ones."""
 
 import re
-from collections.abc import Callable, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,12 +13,14 @@ from torquewatch.cluster.schedule import HoldHistory, Placement, Schedule, Sched
 from torquewatch.cluster.server import Limits, Queue, Server
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
+from torquewatch.scheduler.checkjob import with_obstacles
 from torquewatch.scheduler.interface import Run, SavedFiles, Scheduler
 from torquewatch.scheduler.showq import (
     HOLD_OF_STATE,
     XML_LISTINGS,
     ShowqReader,
     ShowqScheduler,
+    as_a_pattern,
     parse_showq,
     why_incomplete,
 )
@@ -25,6 +30,7 @@ from torquewatch.system.text import clip
 from torquewatch.torque.fulltext import parse_server
 
 CHECKJOBS_PER_POLL = 40
+_ASK_AGAIN_AFTER = 1800  # seconds, about a job that only a policy blocks
 _JOB_TABLE = 4000  # Maui is built with room for 4,096 jobs, and ignores any more
 # Maui writes showhold's lines into 256 kB without checking that they fit. Where it was built
 # with a larger job table, too many holds would crash it.
@@ -53,6 +59,7 @@ def with_checkjob(job: ScheduledJob, text: str, now: float) -> ScheduledJob:
         raise CutOffError(f"checkjob {job.id} printed only part of its output")
     lines = (_HOLDS, _START_COUNT, _QUEUE_TIME)
     holds, counts, queue_times = found = [pattern.findall(text) for pattern in lines]
+    job = with_obstacles(job, text, now)
     # A job's account is printed raw, so a repeated line is its owner's work.
     if not holds or any(len(repeats) > 1 for repeats in found):
         return replace(job, examined_at=now)
@@ -136,19 +143,51 @@ class _Reader(ShowqReader):
             examined = self._examined.get(name)
             return name not in moved_on, (examined.examined_at or 0) if examined else 0
 
-        most = len(held) if self.thorough else CHECKJOBS_PER_POLL
-        due = sorted(held, key=urgency)[:most] if only is None else {only} & {*held}
+        due = sorted((name for name in held if held[name].scheduler_holds), key=urgency)
+        due += self._blocked_by_policy(held, now)
+        if only is not None:
+            due = [only] if only in held and held[only].scheduler_holds else []
+        elif not self.thorough:
+            due = due[:CHECKJOBS_PER_POLL]
         for name in due:
             if (text := self._checkjob(name)) is None:
                 del jobs[name]
                 self._examined.pop(name, None)
             else:
                 self._examined[name] = with_checkjob(held[name], text, now)
-        return make_schedule(jobs | self._examined, incomplete)
+        schedule = make_schedule(jobs | self._examined, incomplete)
+        if only is not None:
+            return schedule
+        if (first := schedule.next_in_line) and is_job_id(first):
+            text = self.commands.run("checkjob", "-v", first).stdout.decode(errors="replace")
+            examined = {**schedule.jobs, first: with_obstacles(jobs[first], text, now)}
+            schedule = replace(schedule, jobs=examined)
+        return self.with_reservations(schedule, now)
+
+    def ask_about(self, schedule: Schedule, short: str, now: float) -> Schedule:
+        """A poll may have left this job out, for the cap on checkjob or a list that is cut off."""
+        job = schedule.jobs.get(short)
+        unread = job.scheduler_holds and not job.examined_at if job else schedule.incomplete
+        if unread and is_job_id(short):
+            with suppress(ReadError):
+                if job := self.read(now, short).jobs.get(short):
+                    schedule = replace(schedule, jobs={**schedule.jobs, short: job})
+        return super().ask_about(schedule, short, now)
+
+    def _blocked_by_policy(self, blocked: dict[str, ScheduledJob], now: float) -> list[str]:
+        """Those that are due to be asked about. One of each user's and size comes first."""
+        seen: Counter[tuple[str, str]] = Counter()
+        turns = {}
+        for name, job in blocked.items():
+            asked_at = self._examined.get(name, job).examined_at or 0
+            if not job.scheduler_holds and abs(now - asked_at) > _ASK_AGAIN_AFTER:
+                seen[job.user, job.size] += 1
+                turns[name] = asked_at, seen[job.user, job.size]
+        return sorted(turns, key=turns.__getitem__)
 
     def _is_worth_asking_about(self, job: ScheduledJob) -> bool:
-        blocked = job.scheduler_holds or (self.thorough and job.section == "blocked")
-        return bool(blocked) and is_job_id(job.id)
+        by_policy = job.section == "blocked" and (job.state == "Idle" or self.thorough)
+        return bool(job.scheduler_holds or by_policy) and is_job_id(job.id)
 
     def _list(self, only: str | None) -> tuple[dict[str, ScheduledJob], str]:
         """Lists the jobs. Never runs `showq -b`, which can defer jobs and drop reservations."""
@@ -190,6 +229,7 @@ class Maui(ShowqScheduler):
         procs="ignored",
         memory="larger",
         ncpus_on_one_node=True,
+        heeds_vmem=True,
         heeds_acl_hosts=True,
         doubts={
             "unknown host": "Maui ignores a host that it does not know",
@@ -197,6 +237,9 @@ class Maui(ShowqScheduler):
         },
     )
     lists_array_members = True
+    when_stalled = (
+        "See that Maui runs, and read its log. If it is paused, resume it with `schedctl -r`"
+    )
     grant = "add {user} to ADMIN2 in maui.cfg"
 
     def is_here(self, run: Run) -> bool:
@@ -216,10 +259,7 @@ class Maui(ShowqScheduler):
             held = job.scheduler_holds and is_job_id(short)
             if held and (details := files.text(f"checkjob-v/{short}")):
                 jobs[short] = with_checkjob(job, details, now)
-        return make_schedule(jobs, incomplete)
-
-    def save_as(self, argv: Sequence[str]) -> str:
-        return f"checkjob-v/{argv[-1]}" if list(argv[:-1]) == ["checkjob", "-v"] else ""
+        return self.with_saved_answers(make_schedule(jobs, incomplete), files, now)
 
     def enforced_limits(self, queue: Queue, server: Server) -> tuple[Queue, Server]:
         most = {name: v for name, v in queue.limits.most.items() if name in ("nodect", "ncpus")}
@@ -272,7 +312,10 @@ class Maui(ShowqScheduler):
 
         The argument is a regular expression, which Maui does not anchor with USEJOBREGEX on.
         """
-        return ["releasehold", "-b", f"^{re.escape(scheduled.id)}$"]
+        return ["releasehold", "-b", as_a_pattern(scheduled.id)]
+
+    def lift_any_hold(self, name: str, holds: Collection[str]) -> str:
+        return shlex.join(["releasehold", "-a", as_a_pattern(name)])
 
     def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
         return "batch" not in scheduled.holds

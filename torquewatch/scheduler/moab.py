@@ -1,7 +1,8 @@
 """Moab: every job, with its holds and messages, in one call."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -22,9 +23,12 @@ from torquewatch.cluster.units import parse_int
 from torquewatch.scheduler.interface import Run, SavedFiles
 from torquewatch.scheduler.showq import (
     HOLD_OF_STATE,
+    PLAIN_ID,
     XML_LISTINGS,
     ShowqReader,
     ShowqScheduler,
+    as_a_pattern,
+    notes_in,
     parse_showq,
     says_paused,
     why_incomplete,
@@ -34,7 +38,6 @@ from torquewatch.system.errors import ReadError
 from torquewatch.system.markup import Element, parse_documents
 from torquewatch.system.text import clip
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
 _LISTING_LASTS = 300  # seconds: a slow listing, and the repairs of one poll
 _TABLE_SIZES = (4096, 51200)  # the defaults of MAXJOB in different releases
 
@@ -70,6 +73,7 @@ def _job(element: Element) -> ScheduledJob:
         detail=cause.text if (cause := hold_message(messages)) else "",
         block_reason=clip(get("BlockReason", "")),
         start_count=parse_int(get("StartCount")) or 0,
+        user=get("User", ""),
         priority=parse_int(get("StartPriority")) or 0,
     )
 
@@ -84,14 +88,14 @@ def _message(element: Element) -> Message:
     )
 
 
-def make_schedule(jobs: dict[str, ScheduledJob], paused: bool) -> Schedule:
+def make_schedule(jobs: dict[str, ScheduledJob], status: str) -> Schedule:
     full = any(0.97 * size <= len(jobs) <= size for size in _TABLE_SIZES)
-    return Schedule(jobs, paused, at_capacity=full)
+    return Schedule(jobs, says_paused(status), at_capacity=full, notes=notes_in(status))
 
 
 def _names_only_itself(job: ScheduledJob, schedule: Schedule, policy: Policy) -> bool:
     """Whether its id is safe as an argument, which Moab may read as an unanchored pattern."""
-    if not _PLAIN_ID.fullmatch(job.id):
+    if not PLAIN_ID.fullmatch(job.id):
         return False
     if "[" not in job.id and not policy.ids_are_patterns:
         return True
@@ -120,14 +124,16 @@ class _Reader(ShowqReader):
             self._listed = None
             jobs = parse_jobs(self.commands.for_a_listing.read(*_query("ALL")))
             self._listed = now, jobs
-        status = self.commands.run("mdiag", "-S").stdout if only is None else b""
-        return make_schedule(jobs, says_paused(status.decode(errors="replace")))
+        if only is not None:
+            return make_schedule(jobs, "")
+        status = self.commands.run("mdiag", "-S").stdout.decode(errors="replace")
+        return self.with_reservations(make_schedule(jobs, status), now)
 
     def _with_one_read_again(self, now: float, short: str) -> dict[str, ScheduledJob] | None:
         """None if that takes a new listing. Any job that the id matches as a pattern comes too."""
         listed_at, jobs = self._listed or (0, {})
         known = jobs.get(short)
-        if not (known and 0 <= now - listed_at < _LISTING_LASTS and _PLAIN_ID.fullmatch(known.id)):
+        if not (known and 0 <= now - listed_at < _LISTING_LASTS and PLAIN_ID.fullmatch(known.id)):
             return None
         result = self.commands.run(*_query(known.id))
         fresh = parse_jobs(result.text()) if result.cut or b"<Data" in result.stdout else {}
@@ -146,12 +152,18 @@ class Moab(ShowqScheduler):
     saved_as = (*XML_LISTINGS, "showq")
     placement = Placement(
         procs="heeded",
+        heeds_vmem=True,
         heeds_feature=True,
         heeds_acl_hosts=True,
         doubts={"feature": "moab.cfg can add features"},
     )
     lists_array_members = False  # how Moab names the members of a TORQUE array is not confirmed
     can_end_defer = True
+    takes_jobs_itself = True
+    when_stalled = (
+        "See that Moab runs, and read `mdiag -S` and `mdiag -R`. If it is paused, resume it with "
+        "`mschedctl -r`"
+    )
     grant = "add ADMINCFG[2] USERS={user} to moab.cfg"
 
     def is_here(self, run: Run) -> bool:
@@ -168,10 +180,11 @@ class Moab(ShowqScheduler):
         else:
             jobs = parse_jobs(text)
             incomplete = why_xml_incomplete(text) if name == "showq--xml" else ""
-        return replace(make_schedule(jobs, says_paused(status)), incomplete=incomplete)
+        schedule = replace(make_schedule(jobs, status), incomplete=incomplete)
+        return self.with_saved_answers(schedule, files, now)
 
     def save_as(self, argv: Sequence[str]) -> str:
-        return "mjobctl-diag" if tuple(argv) == _query("ALL") else ""
+        return "mjobctl-diag" if tuple(argv) == _query("ALL") else super().save_as(argv)
 
     def follow_holds(
         self, history: HoldHistory, scheduled: ScheduledJob, watch: Watch
@@ -193,6 +206,10 @@ class Moab(ShowqScheduler):
     def release_command(self, scheduled: ScheduledJob) -> list[str]:
         """Names one type of hold. With no type, mjobctl lifts people's holds too."""
         return ["mjobctl", "-u", min(scheduled.scheduler_holds), scheduled.id]
+
+    def lift_any_hold(self, name: str, holds: Collection[str]) -> str:
+        kinds = ",".join(sorted(holds)) or "user,system"
+        return shlex.join(["mjobctl", "-u", kinds, as_a_pattern(name) if "[" in name else name])
 
     def was_released(self, argv: Sequence[str], scheduled: ScheduledJob) -> bool:
         return ("defer" if "defer" in argv else "batch") not in scheduled.holds

@@ -13,6 +13,25 @@ from torquewatch.system.errors import NotVisibleError, ReadError
 
 # pbs_server in the list shows that this is the head node, and that root's processes are visible.
 _PS = ("ps", "-C", "pbs_server,pbs_sched", "-o", "ruid=,stat=,comm=")
+_NO_NODES = "Not enough of the right type of nodes"
+_MEANINGS = {
+    "Queue job limit": "its queue runs as many jobs as max_running allows",
+    "Server job limit": "the server runs as many jobs as max_running allows",
+    "User has reached server": "its owner runs as many jobs as the server's max_user_run allows",
+    "User has reached queue": "its owner runs as many jobs as the queue's max_user_run allows",
+    "Group has reached": "its group runs as many jobs as max_group_run allows",
+    "Strict fifo": "pbs_sched keeps strict order, and an earlier job cannot start yet",
+    "Draining system": "pbs_sched keeps nodes free for a job that has waited too long",
+    "dedicated time": "it would run into the dedicated time in sched_priv/dedicated_time",
+    "Dedicated time": "it is dedicated time now, as set in sched_priv/dedicated_time",
+    "configured to be ignored": "pbs_sched ignores its queue (ignore_queue in sched_config)",
+    "Not enough nodes available": "running jobs use up resources_available.nodect",
+    "Not enough cpus available": "running jobs use up resources_available.ncpus",
+    "Not enough memory available": "running jobs use up resources_available.mem",
+    "timesharing nodes": "every time-shared node is over its max_load",
+    "token usage": "running jobs use up the server's tokens",
+    "PBS Error": "pbs_server refused to start it",
+}
 _ENDED, _SUSPENDED = set("ZX"), set("Tt")
 
 
@@ -68,6 +87,22 @@ class PbsSched(Scheduler):
         "pbs_server does not call pbs_sched, because scheduling is off. "
         "Turn it on with qmgr -c 'set server scheduling = true'"
     )
+
+    when_stalled = (
+        "See that pbs_sched runs. If it does, pbs_server has not been calling it: "
+        "`qmgr -c 'set server scheduling = true'` makes it run now, and "
+        "scheduler_iteration says how often it runs by itself"
+    )
+
+    def meaning_of(self, comment: str) -> str:
+        said = comment if comment.startswith("Not Running") else ""
+        return next((meaning for words, meaning in _MEANINGS.items() if words in said), "")
+
+    def says_no_nodes_were_free(self, comment: str) -> bool:
+        return _NO_NODES in comment
+
+    def says_it_must_wait(self, comment: str) -> bool:
+        return bool(self.meaning_of(comment))
 
     def is_here(self, run: Run) -> bool:
         return _is_listed(_ps(run))

@@ -1,31 +1,34 @@
 """What Moab and Maui share: the text of showq, and showconfig."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from torquewatch.cluster.schedule import Policy, ScheduledJob
+from torquewatch.cluster.schedule import Policy, Schedule, ScheduledJob
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_clock, parse_int
+from torquewatch.scheduler.checkjob import parse_showres, with_obstacles, with_showstart
 from torquewatch.scheduler.interface import Reader, Remark, Run, SavedFiles, Scheduler
 from torquewatch.system.errors import CutOffError
-from torquewatch.system.text import counted
+from torquewatch.system.text import clip, counted
 
 _SECTIONS = {"idle": "eligible"}
 _LINE = re.compile(
     r"^(?:(active|idle|eligible|blocked|completed) jobs-{3,}"
-    r"|(\S+?)[*+_/-]? +\S+ +([A-Za-z]+) +\d+ +(?:-?\d|INFINITY))",
+    r"|(\S+?)[*+_/-]? +(\S+) +([A-Za-z]+) +(\d+ +(?:-?\d|INFINITY)\S*))",
     re.MULTILINE | re.IGNORECASE,
 )
 _HEADING = re.compile(r"^(active|idle|eligible|blocked) jobs-{3,}", re.MULTILINE | re.IGNORECASE)
 _TOTAL = re.compile(r"^Total jobs?: +(\d{1,12})", re.MULTILINE | re.IGNORECASE)
 _TRUNCATED = re.compile(r"^ *(?:NOTE|ALERT|WARNING):.*truncated", re.MULTILINE | re.IGNORECASE)
 _XML_SECTION = re.compile(r'<queue\b[^<>]*\boption="(\w+)"')
-_PAUSED = re.compile(r"^(?:NOTE|ALERT|WARNING):.*schedul.*(?:paused|stopped)", re.M | re.I)
+_NOTE = re.compile(r"^[ \t]*(?:NOTE|ALERT|WARNING):[ \t]*(.*\S)", re.MULTILINE | re.IGNORECASE)
+_PAUSED = re.compile(r"^[ \t]*(?:NOTE|ALERT|WARNING):.*schedul.*(?:paused|stopped)", re.M | re.I)
 _SETTING = re.compile(r"^([A-Z]+)(?:\[0\])? +(\S+)", re.MULTILINE)
 _ADMINS = re.compile(r"^ADMIN(?:[12]|CFG\[[12]\]).*", re.MULTILINE)
 
+PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*(?:\[[0-9]+\])?")
 XML_LISTINGS = ("mjobctl-diag", "showq--xml")  # saved files that only Moab can give
 HOLD_OF_STATE = {
     "BatchHold": frozenset({"batch"}),
@@ -40,12 +43,14 @@ def parse_showq(text: str) -> dict[str, ScheduledJob]:
         raise CutOffError("showq printed no closing total, so its list may be cut off")
     jobs: dict[str, ScheduledJob] = {}
     section = "blocked"
-    for heading, job_id, state in _LINE.findall(text):
+    for heading, job_id, user, state, size in _LINE.findall(text):
         if heading:
             section = _SECTIONS.get(heading.lower(), heading.lower())
         else:
             holds = HOLD_OF_STATE.get(state, frozenset())
-            jobs[job_id] = ScheduledJob(job_id, state, section, holds, priority=-len(jobs))
+            jobs[job_id] = ScheduledJob(
+                job_id, state, section, holds, priority=-len(jobs), user=user, size=size
+            )
     return jobs
 
 
@@ -73,6 +78,15 @@ def says_paused(text: str) -> bool:
     return _PAUSED.search(text) is not None
 
 
+def as_a_pattern(name: str) -> str:
+    """Matches that one job, or with `N[]` every member of that array."""
+    return f"^{re.escape(name)}$".replace(r"\[\]", r"\[[0-9]+\]")
+
+
+def notes_in(status: str) -> tuple[str, ...]:
+    return tuple(map(clip, _NOTE.findall(status)[:10]))
+
+
 class ShowqReader(Reader):
     """Reads the settings with showconfig, and keeps the last answer for when that fails."""
 
@@ -83,6 +97,24 @@ class ShowqReader(Reader):
         if (result := self.commands.run(*self.showconfig)).ok:
             self.settings = result.text()
         return self.scheduler.policy(self.settings)
+
+    def with_reservations(self, schedule: Schedule, now: float) -> Schedule:
+        """They explain why a job waits, and no repair needs them, so a failed read is no fault."""
+        if schedule.next_in_line is None and not any(j.holds for j in schedule.jobs.values()):
+            return schedule
+        text = self.commands.run("showres").stdout.decode(errors="replace")
+        return replace(schedule, reservations=parse_showres(text, now))
+
+    def ask_about(self, schedule: Schedule, short: str, now: float) -> Schedule:
+        job = schedule.jobs.get(short)
+        if job is None or job.section == "active" or not PLAIN_ID.fullmatch(job.id):
+            return schedule
+        checkjob, showstart = (
+            self.commands.run(*command, job.id).stdout.decode(errors="replace")
+            for command in (("checkjob", "-v"), ("showstart",))
+        )
+        job = with_showstart(with_obstacles(job, checkjob, now), showstart, now)
+        return self.with_reservations(replace(schedule, jobs={**schedule.jobs, short: job}), now)
 
 
 class ShowqScheduler(Scheduler):
@@ -97,9 +129,12 @@ class ShowqScheduler(Scheduler):
     def policy(self, settings: str = "") -> Policy:
         values = dict(_SETTING.findall(settings))
         exact_nodes = "EXACTNODE" in values.get("JOBNODEMATCHPOLICY", "")
+        doubts = dict(self.placement.doubts)
+        if not re.fullmatch(r"[01](\.0*)?", values.get("NODEMEMOVERCOMMITFACTOR", "0")):
+            doubts |= dict.fromkeys(("mem", "pmem"), f"{self.title} overcommits memory")
         return Policy(
             kind=self.kind,
-            placement=replace(self.placement, exact_nodes=exact_nodes),
+            placement=replace(self.placement, exact_nodes=exact_nodes, doubts=doubts),
             ids_are_patterns=values.get("USEJOBREGEX", "FALSE").upper() != "FALSE",
             defer_time=parse_clock(values.get("DEFERTIME")) or 0,
             defer_count=parse_int(values.get("DEFERCOUNT")) or 0,
@@ -108,6 +143,18 @@ class ShowqScheduler(Scheduler):
 
     def saved_policy(self, files: SavedFiles) -> Policy:
         return self.policy(files.text("showconfig-v") or files.text("showconfig"))
+
+    def save_as(self, argv: Sequence[str]) -> str:
+        asked = "".join(argv[:-1])
+        return f"{asked}/{argv[-1]}" if asked in ("checkjob-v", "showstart") else ""
+
+    def with_saved_answers(self, schedule: Schedule, files: SavedFiles, now: float) -> Schedule:
+        jobs = dict(schedule.jobs)
+        for short, job in jobs.items():
+            if job.section != "active" and PLAIN_ID.fullmatch(job.id):
+                job = with_obstacles(job, files.text(f"checkjob-v/{job.id}"), now)
+                jobs[short] = with_showstart(job, files.text(f"showstart/{job.id}"), now)
+        return replace(schedule, jobs=jobs, reservations=parse_showres(files.text("showres"), now))
 
     def check(
         self, snapshot: Snapshot, run: Run, user: str, allow: Collection[str]

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -101,11 +102,16 @@ class ActLog:
             self._note(chunk[:whole].decode(errors="replace"))
 
     def _note(self, text: str) -> None:
-        for stamp, job_id, holds, verb, who in _LINE.findall(text):
-            kind, short = _KINDS[verb], short_id(job_id)
+        for short, act in acts_in(text):
             # A scheduler changes every job that it starts. Only changes under a hold matter.
-            if kind != "change" or short in self._acts or is_parent(short):
-                self._acts[short].append(Act(kind, _epoch(stamp), who, holds))
+            if act.kind != "change" or short in self._acts or is_parent(short):
+                self._acts[short].append(act)
+
+
+def acts_in(text: str) -> Iterator[tuple[str, Act]]:
+    """Each with its job's short id."""
+    for stamp, job_id, holds, verb, who in _LINE.findall(text):
+        yield short_id(job_id), Act(_KINDS[verb], _epoch(stamp), who, holds)
 
 
 def _midnight(day: date) -> float:

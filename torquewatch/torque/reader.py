@@ -43,7 +43,8 @@ class Reader:
         return fulltext.parse_queues(self._whole("qstat", "-Q", "-f"))
 
     def nodes(self) -> dict[str, Node]:
-        return xml.parse_nodes(self.commands.read("pbsnodes", "-x"))
+        result = self.commands.run("pbsnodes", "-x")
+        return {} if b"Server has no node list" in result.stderr else xml.parse_nodes(result.text())
 
     def everything(self) -> Listing:
         """Reads every job and every parent."""

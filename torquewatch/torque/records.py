@@ -22,7 +22,7 @@ JOB_ATTRIBUTES = (
     "exec_host", "Execution_Time", "Hold_Types", "interactive", "mtime", "Rerunable", "stagein",
     "substate", "euser", "comment", "etime", "exit_status", "start_time", "start_count",
     "fault_tolerant", "comp_time", "resources_used.walltime", "Walltime.Remaining",
-    "job_array_request",
+    "job_array_request", "sched_hint",
 )  # fmt: skip
 RESOURCE_PREFIX = "Resource_List."
 
@@ -34,9 +34,10 @@ _MONTHS = {
     for number, name in enumerate(re.findall("...", "JanFebMarAprMayJunJulAugSepOctNovDec"), 1)
 }
 _LOCAL_TIME = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})")
-_SLOTS = re.compile(r"((?:\d{1,6}(?:-\d{1,6})?,){0,4096}\d{1,6}(?:-\d{1,6})?)/([^,\s]+)")
+_SLOTS = re.compile(r"((?:\d{1,6}(?:-\d{1,6})?,){0,4096}\d{1,6}(?:-\d{1,6})?)/([^,+\s]+)")
 _STATE_COUNT = re.compile(r"([A-Z])[a-z]+:(\d{1,9})")
-_STATUS = re.compile(r"(?:^|,)(rectime|physmem|state|uname)=([^,]*)")
+_STATUS = re.compile(r"(?:^|,)(rectime|physmem|totmem|state|uname|jobs)=([^,]*)")
+_JOB_USAGE = re.compile(r"\(cput=[^()]*\)")  # after each job in a report, with commas inside
 _MESSAGE = re.compile(r"(?:^|,)message=(.*?)(?=,[a-z_]+=|$)", re.DOTALL)
 
 
@@ -58,6 +59,7 @@ def make_job(job_id: str, attributes: Attributes) -> Job:
         account=clip(get("Account_Name", "")),
         holds="" if holds == "n" else holds,
         comment=clip(get("comment", ""), _LONGEST_COMMENT),
+        hint=clip(get("sched_hint", "")),
         ctime=_epoch(get("ctime")),
         mtime=_epoch(get("mtime")),
         etime=_epoch(get("etime")),
@@ -93,6 +95,7 @@ def attributes_of(job: Job) -> list[tuple[str, str]]:
         "interactive": job.interactive or None, "fault_tolerant": job.fault_tolerant or None,
         "depend": job.depend, "stagein": job.stagein, "job_array_request": job.array_request,
         "resources_used.walltime": used, "Walltime.Remaining": job.walltime_left,
+        "sched_hint": job.hint,
     }  # fmt: skip
     pairs = [(name, str(value)) for name, value in values.items() if value not in (None, "")]
     needed = () if job.neednodes is None else (("neednodes", job.neednodes),)
@@ -123,7 +126,10 @@ def make_node(name: str, attributes: Attributes) -> Node:
     report = attributes.get("status", "")
     # A health check's message can hold anything, "rectime=" included.
     message = _MESSAGE.search(report)
-    status = dict(_STATUS.findall(_MESSAGE.sub("", report) if message else report))
+    report = _JOB_USAGE.sub("", _MESSAGE.sub("", report) if message else report)
+    status = dict(_STATUS.findall(report))
+    # A question mark means that pbs_mom could not tell, and a bracket is usage of another form.
+    reported = None if set("?(") & set(status.get("jobs", "?")) else tuple(status["jobs"].split())
     text = message[1].strip() if message else ""
     return Node(
         name=name,
@@ -131,6 +137,8 @@ def make_node(name: str, attributes: Attributes) -> Node:
         cores=parse_int(attributes.get("np")) or 0,
         gpus=parse_int(attributes.get("gpus")) or 0,
         memory=parse_size(status.get("physmem")),
+        virtual_memory=parse_size(status.get("totmem")),
+        reported_jobs=reported,
         features=frozenset(_words(attributes.get("properties", ""))),
         jobs=_cores_by_job(attributes.get("jobs", "")),
         note=clip(attributes.get("note", "")),
@@ -153,7 +161,7 @@ def _host_of_board(name: str, uname: str) -> str:
 
 
 def _cores_by_job(slots: str) -> dict[str, int]:
-    """Reads both `0/1.head, 1/1.head` and, from 5.x, `0,3-5/1.head`."""
+    """Reads both `0/1.head, 1/1.head` and, from 5.x, `0,3-5/1.head`. Some join them with `+`."""
     cores: dict[str, int] = {}
     for ranges, job_id in _SLOTS.findall(slots):
         if is_job_id(job_id):
@@ -171,6 +179,7 @@ def make_queue(name: str, attributes: Attributes) -> Queue:
         destinations=_words(attributes.get("route_destinations", "")),
         hosts=_words(attributes.get("acl_hosts", "")),
         checks_hosts=attributes.get("acl_host_enable") in _TRUE,
+        is_ghost=attributes.get("ghost_queue") in _TRUE,
         state_counts={
             s: int(n) for s, n in _STATE_COUNT.findall(attributes.get("state_count", ""))
         },
@@ -206,6 +215,8 @@ def _limits(attributes: Attributes) -> Limits:
         least=group("resources_min."),
         default=group("resources_default."),
         available=group("resources_available."),
+        assigned=group("resources_assigned."),
+        jobs={f"max_{k}": n for k, v in group("max_").items() if (n := parse_int(v)) is not None},
     )
 
 

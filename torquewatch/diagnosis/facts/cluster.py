@@ -1,14 +1,12 @@
 """Facts about the cluster as a whole."""
 
-from torquewatch.cluster.binding import bindings
-from torquewatch.cluster.ids import is_parent
-from torquewatch.cluster.job import Job
+from collections import Counter
+
+from torquewatch.diagnosis import stall
 from torquewatch.diagnosis.facts.registry import fact
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.scheduler import named
 from torquewatch.system.text import counted, listed, span
-
-_LONG_WITHOUT_A_START = 1800
 
 
 @fact("cluster", "number")
@@ -31,48 +29,30 @@ def down_nodes(view: ClusterView, cluster: None) -> int:
 
 @fact("cluster", "time")
 def idle_since(view: ClusterView, cluster: None) -> float | None:
-    """Since when no job has started, although the scheduler's next job fits the free cores. Unknown
-    for the first 30 minutes, and with a scheduler that lists no jobs."""
-    snapshot = view.snapshot
-    if not named(snapshot.policy.kind).lists_jobs:
-        return None  # which job is next in line is not known
-    # With running jobs unread, the last start is only known from having watched.
-    unsure = "details" in snapshot.unknown and not view.state.observing
-    if not all(map(snapshot.has, ("scheduler", "nodes", "queues"))) or unsure:
-        return None
-    last_start = view.state.wall(view.observed.last_start)
-    if view.now - last_start < _LONG_WITHOUT_A_START:
-        return None
-    job = _next_in_line(view)
-    if job is None:
-        return None
-    bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy)
-    pools = [view.capacity, *map(view.capacity.within, bound_by)]
-    if not all(pool.fits_free_cores(job.resources) for pool in pools):
-        return None
-    since = max(last_start, job.etime or view.now, job.mtime or 0)
-    return since if view.now - since >= _LONG_WITHOUT_A_START else None
+    """Since when no job has started, although one that is next in line fits idle nodes and nothing
+    is known to be in its way. Unknown for the first 30 minutes."""
+    return stall.idle_since(view)
 
 
-def _next_in_line(view: ClusterView) -> Job | None:
-    """Finds the job that the scheduler should start next.
+@fact("cluster", "number")
+def usable_nodes(view: ClusterView, cluster: None) -> int:
+    """How many nodes are up and not drained, or only asleep."""
+    nodes = view.snapshot.nodes.values()
+    return sum(node.usable or (node.asleep and not node.drained) for node in nodes)
 
-    Only that job counts: cores stay free for it on purpose, though smaller jobs would fit.
-    """
-    snapshot = view.snapshot
-    eligible = {s: job for s, job in snapshot.schedule.jobs.items() if job.section == "eligible"}
-    if eligible:
-        jobs = [snapshot.find(max(eligible, key=lambda short: eligible[short].priority))]
-    elif snapshot.schedule.at_capacity or snapshot.schedule.incomplete:
-        return None
-    else:  # a stopped scheduler may not say so, and just list no new job
-        jobs = [job for job in snapshot.jobs.in_states("Q") if not snapshot.scheduled(job)]
-    for job in jobs:
-        queue = job and snapshot.queues.get(job.queue)
-        startable = queue and queue.started and not queue.routing
-        if job and startable and job.state == "Q" and not job.holds and not is_parent(job.id):
-            return job
-    return None
+
+@fact("cluster", "flag")
+def all_nodes_drained(view: ClusterView, cluster: None) -> bool:
+    """There are nodes, and someone has set every one offline, as for maintenance."""
+    nodes = view.snapshot.nodes.values()
+    return bool(nodes) and all(node.drained and not node.never_joined for node in nodes)
+
+
+@fact("cluster", "text")
+def node_states(view: ClusterView, cluster: None) -> str:
+    """How many nodes are in each state, in words."""
+    states = Counter(node.state for node in view.snapshot.nodes.values()).most_common()
+    return "; ".join(f"{count:,} {state}" for state, count in states) or "the server has none"
 
 
 @fact("cluster", "text")
@@ -85,11 +65,17 @@ def scheduler_trouble(view: ClusterView, cluster: None) -> str:
     if snapshot.has("scheduler") and snapshot.schedule.paused:
         return named(snapshot.policy.kind).when_paused
     if since := idle_since(view, cluster):
-        return (
-            f"nothing has started for {span(view.now - since)}, "
-            "although the next job in line fits the free cores"
-        )
+        idle = f"nothing has started for {span(view.now - since)}, although a job fits idle nodes"
+        if named(snapshot.policy.kind).lists_jobs and snapshot.schedule.reservations is None:
+            idle += "; a reservation could explain that, and showres was not read"
+        return idle + ", and the server has scheduling = False" * (not snapshot.server.scheduling)
     return ""
+
+
+@fact("cluster", "text")
+def scheduler_advice(view: ClusterView, cluster: None) -> str:
+    """What to do about the `scheduler_trouble`, for this site's scheduler."""
+    return named(view.read.policy.kind).when_stalled
 
 
 @fact("cluster", "text")

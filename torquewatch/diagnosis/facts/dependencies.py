@@ -1,9 +1,12 @@
 """Facts about what a job waits for."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import DEPENDENCY_HOLD, Dependency, Job
+from torquewatch.cluster.snapshot import UnreadError
+from torquewatch.diagnosis.facts import requests
 from torquewatch.diagnosis.facts.registry import Usually, fact, field
 from torquewatch.diagnosis.view import ClusterView, waits_for
 
@@ -24,7 +27,7 @@ def _is_malformed(job: Job) -> bool:
     )
 
 
-def _perhaps_waiting_in_vain(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
+def _perhaps_at_fault(view: ClusterView) -> Iterator[Job]:
     jobs = view.snapshot.jobs
     yield from jobs.where(_is_malformed).values()
     yield from filter(None, map(jobs.with_short_id, view.in_dependency_cycle))
@@ -32,33 +35,78 @@ def _perhaps_waiting_in_vain(view: ClusterView, states: Collection[str]) -> Iter
     for target, waiting in jobs.by(waits_for).items():
         if (other := jobs.get(target + suffix)) is None or other.state == "C":
             yield from waiting.values()
-    yield from (job for job in jobs.in_states(s for s in states if s in "RCE") if job.holds)
 
 
-@fact("job", "text", Usually("", _perhaps_waiting_in_vain))
+def _doomed(view: ClusterView, _: str) -> dict[str, tuple[str, str]]:
+    """By id: why each job's dependency cannot be met, and the job at which that trouble begins."""
+    jobs, waiting_for = view.snapshot.jobs, view.snapshot.jobs.by(waits_for)
+    doomed = {j.id: (why, j.id) for j in _perhaps_at_fault(view) if (why := _own_fault(view, j))}
+    roots = {job_id: job_id for job_id in doomed}
+    with suppress(UnreadError):  # without the nodes, only a part of the chains is known
+        unfit = requests.perhaps_not_fitting(view, "Q") if waiting_for else ()
+        awaited = (job for job in unfit if job.state == "Q" and short_id(job.id) in waiting_for)
+        roots |= {job.id: job.id for job in awaited if requests.fits(view, job) == "never"}
+    while roots:
+        target, root = roots.popitem()
+        for job in waiting_for.get(short_id(target), {}).values():
+            if job.id not in doomed and _is_held_for_it(view, job) and target in jobs:
+                chain = "" if root == target else f"; the chain begins at job {short_id(root)}"
+                doomed[job.id] = (
+                    f"it waits for {short_id(target)}, which can never start{chain}",
+                    root,
+                )
+                roots[job.id] = root
+    return doomed
+
+
+def _waiting_in_vain(view: ClusterView, states: Collection[str]) -> Iterable[Job]:
+    return map(view.snapshot.jobs.__getitem__, view.once(_doomed, ""))
+
+
+@fact("job", "text", Usually("", _waiting_in_vain))
 def dependency_fault(view: ClusterView, job: Job) -> str:
     """Why a dependency that holds it can never be met; empty if none is known to be so."""
-    if not job.holds:
-        return ""
+    return view.once(_doomed, "").get(job.id, ("", ""))[0] if job.holds else ""
+
+
+@fact("job", "list")
+def dependency_root(view: ClusterView, job: Job) -> tuple[str, ...]:
+    """For a job with a `dependency_fault`, the job at which the trouble begins: perhaps itself."""
+    return view.once(_doomed, "").get(job.id, ())[1:]
+
+
+def _is_held_for_it(view: ClusterView, job: Job) -> bool:
+    """A parent keeps its hold and dependency after its members have been released."""
+    if not is_parent(job.id):
+        return "s" in job.holds
+    states = view.snapshot.member_states.get(short_id(job.id))
+    if "s" not in job.holds or states is None or any(states[state] for state in "QRW"):
+        return False
+    held = map(view.snapshot.jobs.get, view.snapshot.members(job.id, "H"))
+    return any(member is None or "s" in member.holds for member in held)
+
+
+def _own_fault(view: ClusterView, job: Job) -> str:
     short = short_id(job.id)
-    logged = view.snapshot.log_notes.get(short)
+    logged = view.snapshot.log.rejections.get(short)
     because = f' (the server\'s log says "{logged}")' if logged else ""
-    # Old servers answer a dependency that they reject by dropping it and setting a user hold.
-    if job.holds == "u" and job.substate == DEPENDENCY_HOLD and not job.depend:
+    # Old servers drop a dependency that they reject, and set a user hold. Only the log tells that
+    # from `qsub -h` with a dependency that has since been met.
+    if logged and job.holds == "u" and not job.depend:
         return f"pbs_server rejected its dependency when it was submitted{because}"
-    if "s" not in job.holds or not job.depend:
+    if not job.depend or not _is_held_for_it(view, job):
         return ""
-    if is_parent(job.id):
-        # A parent keeps its hold and dependency after its members have been released.
-        states = view.snapshot.member_states.get(short)
-        if states is None or not states["H"] or states["Q"] or states["R"] or states["W"]:
-            return ""
     if short in view.in_dependency_cycle:
         return "it is part of a cycle of jobs that wait for each other"
     own_server = [*job.id.split("."), ""][1]
-    for dependency in job.dependencies:
-        local = not own_server or dependency.server in ("", own_server)
-        if local and dependency.kind.startswith("after") and (fault := _fault(view, dependency)):
+    after = [d for d in job.dependencies if d.kind.startswith("after")]
+    faults = [
+        _fault(view, d) if not own_server or d.server in ("", own_server) else "" for d in after
+    ]
+    for dependency, fault in zip(after, faults, strict=True):
+        # These stay on the job once they are met, so another one may be what still holds it.
+        may_be_met = is_parent(job.id) or dependency.kind.endswith("array")
+        if fault and (all(faults) or not (may_be_met and view.snapshot.is_gone(dependency.target))):
             return fault + because
     return ""
 

@@ -16,7 +16,7 @@ _REFUSAL = re.compile(
     r"Unable to invoke AM request|cannot debit job account|Insufficient (?:funds|balance)"
     r"|is not a valid member of Account|requested resources not available at any time"
 )
-_REFUSAL_REASONS = ("NoFunds", "BankFailure", "InvalidCredential", "QOSAccess")
+_REFUSAL_REASONS = ("CannotDebitAccount", "NoFunds", "BankFailure", "QOSAccess")
 
 
 def held_by_the_scheduler(view: ClusterView, states: Collection[str] = ()) -> Iterable[Job]:
@@ -35,6 +35,7 @@ def _perhaps_refused(view: ClusterView, states: Collection[str]) -> Iterable[Job
 
 def _perhaps_mismatched(view: ClusterView, states: Collection[str]) -> Iterable[Job]:
     snapshot, schedule = view.snapshot, view.snapshot.schedule
+    snapshot.require("torque")
     if named(snapshot.policy.kind).lists_jobs and not (schedule.at_capacity or schedule.incomplete):
         return snapshot.jobs.in_states(states)
     return filter(None, map(snapshot.jobs.with_short_id, schedule.jobs))
@@ -92,8 +93,9 @@ def start_failed(view: ClusterView, job: Job) -> bool:
         return False
     if cause == "rm-failure" or view.hold_history(job).saw_rm_failure:
         return True
-    fits = view.capacity.fit(job.resources).verdict in ("yes", "not-now")
-    return cause == "no-resources" and job.start_count > 0 and fits
+    if cause != "no-resources" or not job.start_count:
+        return False
+    return view.capacity.fit(job.resources).verdict in ("yes", "not-now")
 
 
 @fact("job", "list")
@@ -143,8 +145,11 @@ def refusal(view: ClusterView, job: Job) -> str:
         return ""
     if scheduled and scheduled.section != "blocked":
         return ""
-    if scheduled and scheduled.scheduler_holds and scheduled.hold_reason in _REFUSAL_REASONS:
-        return hold_reason(view, job)
+    if scheduled and scheduled.scheduler_holds:
+        said = hold_reason(view, job)
+        current = scheduled.current_messages(view.now)
+        if scheduled.hold_reason in _REFUSAL_REASONS or (current and _REFUSAL.search(said)):
+            return said
     return job.comment if _REFUSAL.search(job.comment) else ""
 
 
@@ -152,9 +157,10 @@ def refusal(view: ClusterView, job: Job) -> str:
 def scheduler_mismatch(view: ClusterView, job: Job) -> str:
     """How TORQUE and the scheduler disagree about the job. Empty if they agree."""
     snapshot = view.snapshot
-    scheduled = snapshot.scheduled(job)
+    snapshot.require("torque")
+    scheduled, schedule = snapshot.scheduled(job), snapshot.schedule
     if scheduled is None:
-        may_be_unlisted = snapshot.schedule.at_capacity or snapshot.schedule.incomplete
+        may_be_unlisted = schedule.at_capacity or schedule.incomplete or schedule.one_job_only
         if may_be_unlisted or job.state != "Q" or job.holds or is_parent(job.id):
             return ""
         queue = view.queue_if_saved(job)

@@ -19,6 +19,10 @@ def _overrun(job: Job) -> float | None:
     return None if job.walltime_left is None else max(0, -job.walltime_left)
 
 
+def _is_held(job: Job) -> str:
+    return job.holds
+
+
 def _is_exiting(job: Job) -> bool:
     return job.state == "E" or (job.state == "R" and job.substate in _EXITING_SUBSTATES)
 
@@ -36,7 +40,13 @@ field("job", "queue", "text", "Its queue.")
 field("job", "name", "text", "Its name.")
 field("job", "account", "text", "Its account (qsub -A).")
 field("job", "comment", "text", "Its comment.")
-field("job", "holds", "text", "Its TORQUE holds, such as `u` or `os`; empty for none.")
+field(
+    "job",
+    "holds",
+    "text",
+    "Its TORQUE holds, such as `u` or `os`; empty for none.",
+    usually=unless(_is_held, ""),
+)
 field("job", "start_count", "number", "How often it was started.", usually=unless(was_started, 0))
 field("job", "exit_status", "number", "The exit status of its last run.")
 field("job", "rerunnable", "flag", "It may be requeued.")
@@ -44,6 +54,7 @@ field("job", "interactive", "flag", "It was started with qsub -I.")
 field("job", "nodes", "list", "The nodes that it was given.")
 field("job", "walltime", "duration", "The walltime that it asked for.")
 field("job", "changed_at", "time", "When it last changed (its mtime).", of="mtime")
+field("job", "submitted_at", "time", "When it was submitted.", of="ctime")
 field("job", "eligible_at", "time", "When it became eligible to run.", of="etime")
 field("job", "started_at", "time", "When it was last started.", of="start_time")
 field("job", "stagein_files", "list", "The files that it copies in.", of="stagein_sources")

@@ -3,16 +3,23 @@
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.registry import fact, field
 from torquewatch.diagnosis.view import ClusterView
+from torquewatch.system.text import span
 
+_JUST_NOW = 15  # seconds; a node that was cut off is called down no sooner
 _HEALTH_CHECK_NOTES = ("ERROR", "NHC:")
 
 field("node", "name", "text", "Its name.")
 field("node", "state", "text", "Its state, as pbsnodes shows it.")
 field("node", "down", "flag", "pbs_server calls it down.")
-field("node", "drained", "flag", "It was set offline.")
 field("node", "asleep", "flag", "Power management has switched it off.")
 field("node", "note", "text", "Its note.")
 field("node", "cores", "number", "How many cores it has.")
+
+
+@fact("node", "flag")
+def drained(view: ClusterView, node: Node) -> bool:
+    """Someone set it offline. The server does so by itself with a node that has never joined."""
+    return node.drained and not node.never_joined
 
 
 @fact("node", "list")
@@ -48,6 +55,14 @@ def silent_since(view: ClusterView, node: Node) -> float | None:
 @fact("node", "text")
 def symptom(view: ClusterView, node: Node) -> str:
     """What is known of why it is down."""
+    if node.never_joined:
+        return "pbs_server has never reached its pbs_mom, and so keeps it offline by itself"
+    age = view.age(node.rectime)
+    if node.down and not node.reports_fault and age is not None and age < _JUST_NOW:
+        return (
+            f"it reported {span(age)} ago. After three failed sends to a node, pbs_server leaves "
+            "it down for 5 minutes"
+        )
     if silent(view, node):
         return "it no longer reports: it is off, cut off, or its pbs_mom has stopped"
     return f"its health check says: {node.message or node.note}" if node.down else ""

@@ -69,7 +69,16 @@ def _judge(view: ClusterView, job: Job) -> Fit:
     on_nodes = _on_nodes(view, job)
     if queue is None or parse_request(job.resources).not_understood:
         return on_nodes
+    if on_nodes.limit == "neednodes" and _scheduler_may_know_the_feature(view, job):
+        on_nodes = Fit("unknown", reason=f"{on_nodes.reason}, but the scheduler may know of one")
     return _held_for_a_limit(view, job, queue) or on_nodes
+
+
+def _scheduler_may_know_the_feature(view: ClusterView, job: Job) -> bool:
+    """Its config can add features to nodes. If it has not, it soon holds such a job."""
+    scheduled = view.scheduled_if_any(job)
+    lists_jobs = named(view.read.policy.kind).lists_jobs
+    return lists_jobs and not (scheduled and scheduled.scheduler_holds)
 
 
 def _state_and_request(job: Job) -> tuple[tuple[str, str, Resources, str | None]]:
@@ -89,6 +98,7 @@ def _all_that_bears_on_fitting(snapshot: Snapshot) -> Hashable:
             node.cores,
             node.gpus,
             node.memory,
+            node.virtual_memory,
             node.features,
             node.down,
             node.drained,
@@ -96,12 +106,15 @@ def _all_that_bears_on_fitting(snapshot: Snapshot) -> Hashable:
         )
         for node in snapshot.nodes.values()
     )
-    queues = [replace(queue, state_counts={}) for queue in snapshot.queues.values()]
-    server = replace(snapshot.server, total_jobs=None, next_job_number=0)
-    return *nodes, repr((queues, server, snapshot.policy, [*snapshot.unknown], snapshot.failed))
+    queues = [
+        replace(queue, state_counts={}, limits=replace(queue.limits, assigned={}))
+        for queue in snapshot.queues.values()
+    ]
+    limits = replace(snapshot.server.limits, assigned={})
+    return *nodes, repr((queues, limits, snapshot.policy, [*snapshot.unknown], snapshot.failed))
 
 
-def _perhaps_not_fitting(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
+def perhaps_not_fitting(view: ClusterView, states: Collection[str]) -> Iterator[Job]:
     """Judges each distinct request once. Only the scheduler can set one of its jobs apart."""
     listed = view.read.schedule.jobs.items()
     special = (view.read.find(s) for s, job in listed if job.features or job.scheduler_holds)
@@ -131,7 +144,7 @@ def cores(view: ClusterView, job: Job) -> int:
     return parse_request(job.resources).cores
 
 
-@fact("job", "text", Usually("yes", _perhaps_not_fitting), values="yes not-now never unknown")
+@fact("job", "text", Usually("yes", perhaps_not_fitting), values="yes not-now never unknown")
 def fits(view: ClusterView, job: Job) -> str:
     """Whether the job could run if the cluster were idle. `not-now` means that it needs nodes that
     are down or drained."""
