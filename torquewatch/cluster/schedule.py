@@ -94,6 +94,8 @@ class ScheduledJob(Struct, frozen=True, gc=False):
     user: str = ""
     size: str = ""  # its cores and walltime as the list shows them
     rejections: Mapping[str, tuple[str, ...]] = {}  # nodes that it cannot use now, by reason
+    wanted_features: tuple[str, ...] = ()  # as checkjob gives them, to explain a rejection
+    preemptible: bool = False
     cannot_run: str = ""  # why the scheduler cannot start it now, in its own words
     starts_at: float | None = None  # the scheduler's estimate
     defer_stamp: str = ""  # Maui: changes when a defer has ended

@@ -36,7 +36,7 @@ def explain(
     reasons = [*dict.fromkeys(_reasons(view, job, log, bool(stuck)))]
     no_cause = not stuck and not any(reason.is_cause for reason in reasons)
     advice = [owner_advice(view, decision.finding) for decision in decisions]
-    advice = [*filter(None, advice)] or ([ASK] if stuck else [r.owner_can for r in reasons])
+    advice = [*filter(None, advice)] or ([ASK] if stuck else _most_useful(reasons))
     told = [event for event in history if event.kind in _WORTH_TELLING and event.subject == job.id]
     told = [event for event in told if event.at >= (job.ctime or 0)]
     shows_log = no_cause or stuck or job.state in ("C", "gone")
@@ -105,6 +105,13 @@ def as_text(told: dict[str, Any]) -> Iterator[str]:
             yield f"  {'' if number else label:<9} {printable(line)}"
 
 
+def _most_useful(reasons: Sequence[Reason]) -> list[str]:
+    """To wait, or to ask, is advice only where there is no other."""
+    advice = [reason.owner_can for reason in reasons if reason.owner_can]
+    plain = [text for text in advice if text.startswith("Wait") or text == ASK]
+    return [text for text in advice if text not in plain] or sorted(plain)[:1]
+
+
 def _plain(value: object) -> str:
     return ", ".join(value) if isinstance(value, list) else str(value)
 
@@ -133,7 +140,7 @@ def _reasons(view: ClusterView, job: Job, log: Sequence[str], stuck: bool) -> It
             for reason in _reasons(view, member, (), stuck):
                 yield reason._replace(text=f"{short_id(member.id)}: {reason.text}")
     elif job.state in ("C", "gone"):
-        yield from ended.reasons(job, view.snapshot.server, log)
+        yield from ended.reasons(job, view.snapshot, log)
     elif job.state in "RES":
         yield _running(view, job)
     else:

@@ -18,6 +18,8 @@ _BLOCKED = re.compile(
 _CANNOT_RUN = re.compile(
     r"^(?:NOTE: +)?job (?:req )?cannot run in (?:any )?partition[^(\n]*\((.*)", re.M
 )
+_FEATURES = re.compile(r"^Opsys: .* Features: (\S+)", re.MULTILINE)
+_PREEMPTIBLE = re.compile(r"^Flags: .*PREEMPTEE", re.MULTILINE)
 _REJECTED = re.compile(r"^(\S+) +rejected ?: +(\w+)", re.MULTILINE)
 _ONLY_HELD = (
     "job hold active",
@@ -59,6 +61,12 @@ def _unbracketed(text: str) -> str:
     return clip(text[:-1] if text.count(")") > text.count("(") else text)
 
 
+def features_in(checkjob: str) -> tuple[str, ...]:
+    """The features that the job's first group of nodes needs."""
+    line = _FEATURES.search(checkjob)
+    return tuple(n for n in re.findall(r"\w[\w.-]*", line[1]) if n != "NONE") if line else ()
+
+
 def with_obstacles(job: ScheduledJob, checkjob: str, now: float) -> ScheduledJob:
     """Adds what keeps the job from starting, other than holds."""
     if not checkjob:
@@ -73,6 +81,8 @@ def with_obstacles(job: ScheduledJob, checkjob: str, now: float) -> ScheduledJob
         job,
         block_reason=_unbracketed(blocked[-1]) if blocked else job.block_reason,
         rejections={} if can_run else {reason: tuple(n) for reason, n in rejections.items()},
+        wanted_features=features_in(checkjob),
+        preemptible=bool(_PREEMPTIBLE.search(checkjob)),
         cannot_run=_unbracketed(cannot_run[-1]) if cannot_run and not can_run else "",
         starts_at=_moment(reserved[-1], now) if reserved else None,
     )

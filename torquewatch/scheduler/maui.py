@@ -13,7 +13,7 @@ from torquewatch.cluster.schedule import HoldHistory, Placement, Schedule, Sched
 from torquewatch.cluster.server import Limits, Queue, Server
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import parse_int
-from torquewatch.scheduler.checkjob import with_obstacles
+from torquewatch.scheduler.checkjob import features_in, with_obstacles
 from torquewatch.scheduler.interface import Run, SavedFiles, Scheduler
 from torquewatch.scheduler.showq import (
     HOLD_OF_STATE,
@@ -50,7 +50,6 @@ _STATE = re.compile(r"^State: +([A-Za-z]+)", re.MULTILINE)
 _HOLDS = re.compile(r"^Holds: +([A-Za-z ]*?) *(?:\(hold reason: +(\w+)\))? *$", re.MULTILINE)
 _DETAIL = re.compile(r"^(?:job is deferred\.  Reason: +\w+ +\(|Messages: +)(.*)", re.MULTILINE)
 _START_COUNT = re.compile(r"^Bypass: \d+ +StartCount: (\d+)", re.MULTILINE)
-_FEATURES = re.compile(r"^Opsys: .* Features: (\S+)", re.MULTILINE)
 _QUEUE_TIME = re.compile(r"^SystemQueueTime: +(.*)", re.MULTILINE)
 
 
@@ -71,16 +70,10 @@ def with_checkjob(job: ScheduledJob, text: str, now: float) -> ScheduledJob:
         hold_reason=holds[0][1],
         detail=clip(detail[1].removesuffix(")")) if detail else "",
         start_count=start_count or 0,
-        features=_features(text),
+        features=features_in(text),
         defer_stamp=f"{start_count} {''.join(queue_times)}",
         examined_at=now,
     )
-
-
-def _features(checkjob: str) -> tuple[str, ...]:
-    """Returns the features that the job's first group of nodes needs."""
-    line = _FEATURES.search(checkjob)
-    return tuple(n for n in re.findall(r"\[([\w.-]+)\]", line[1]) if n != "NONE") if line else ()
 
 
 def parse_showhold(text: str) -> dict[str, ScheduledJob]:

@@ -2,13 +2,14 @@
 
 import re
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.server import Server
+from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.cluster.units import clock_text, parse_clock, parse_size
 from torquewatch.outputs.why import ASK, Reason
-from torquewatch.system.text import clip
+from torquewatch.system.text import clip, listed
 
 _AGAIN = "Submit it again. If that happens again, tell an administrator."
 _MORE_TIME = "Submit it again with more walltime."
@@ -16,7 +17,7 @@ _MORE_MEMORY = "Submit it again with more memory."
 _OF_TORQUE = {
     -1: ("its node could not set it up, as when a prologue fails or another node refuses", _AGAIN),
     -2: ("its node could not set it up, as when its user or home folder is missing there", ASK),
-    -3: ("its start failed, and TORQUE was to try it again", _AGAIN),
+    -3: ("its node could not start it, as when a prologue or making its cgroups fails", ASK),
     -4: ("pbs_mom was restarted under it", _AGAIN),
     -5: ("pbs_mom was restarted under it; it has a checkpoint", _AGAIN),
     -6: ("pbs_mom was restarted under it; it has a checkpoint", _AGAIN),
@@ -41,6 +42,19 @@ _OF_A_SIGNAL = {
     signal.SIGXCPU: "it reached a limit on CPU time",
     signal.SIGXFSZ: "it reached a limit on file size",
 }
+_ENDED_BY_THE_SERVER = {
+    "rejected by all possible destinations": (
+        "the server dropped it, since no destination of its routing queue would take it",
+        "`torquewatch fits` with the same options names the limit in its way.",
+    ),
+    "can never be satisfied": (
+        "the server deleted it, taking its dependency for one that can never be met",
+        "Submit it again.",
+    ),
+    "aborted on PBS Server initialization": ("the server dropped it at a restart", _AGAIN),
+    "missing array struct": ("the server dropped it, having lost the record of its array", _AGAIN),
+    "without checking MOM": ("an administrator purged it with qdel -p", ASK),
+}
 _READ_ITS_OUTPUT = "Read its error output."
 _FIELD = re.compile(r"(Exit_status|resources_used\.\w+)=(\S+)")
 _NOT_WORTH_TELLING = (
@@ -52,7 +66,13 @@ _NOT_WORTH_TELLING = (
 )
 
 
-def reasons(job: Job, server: Server, log: Sequence[str]) -> Iterator[Reason]:
+def reasons(job: Job, snapshot: Snapshot, log: Sequence[str]) -> Iterator[Reason]:
+    for words, (text, advice) in _ENDED_BY_THE_SERVER.items():
+        if any(words in line for line in log):
+            yield Reason(text, advice)
+    nodes = filter(None, map(snapshot.nodes.get, job.nodes))
+    if job.exit_status and (down := [node.name for node in nodes if node.down]):
+        yield Reason(f"it ran on {listed(down)}, which is down now", _AGAIN)
     fields = dict(_FIELD.findall(" ".join(log)))
     status = job.exit_status
     if status is None and re.fullmatch(r"-?\d{1,9}", fields.get("Exit_status", "")):
@@ -60,8 +80,8 @@ def reasons(job: Job, server: Server, log: Sequence[str]) -> Iterator[Reason]:
     if status is None:
         yield Reason("it has no exit status: it was deleted or aborted before it ran to an end")
     else:
-        meaning, advice = _meaning(status, job, server, fields)
-        yield Reason(f"it ended with status {status}: {meaning}", advice)
+        text, advice = meaning(status, job, snapshot.server, fields)
+        yield Reason(f"it ended with status {status}: {text}", advice)
     for line in log:
         if deleted := re.search(r";Job deleted at request of (\S+)$", line):
             yield Reason(f"{clip(deleted[1], 60)} deleted it, or a job that it depended on")
@@ -74,7 +94,10 @@ def reasons(job: Job, server: Server, log: Sequence[str]) -> Iterator[Reason]:
         )
 
 
-def _meaning(status: int, job: Job, server: Server, fields: dict[str, str]) -> tuple[str, str]:
+def meaning(
+    status: int, job: Job, server: Server, fields: Mapping[str, str] = {}
+) -> tuple[str, str]:
+    """An exit status in words, and what the owner can do. `fields` are those of the log's line."""
     used = job.walltime_used or parse_clock(fields.get("resources_used.walltime"))
     if status and used and job.walltime and used >= job.walltime:
         return f"it was killed at the end of its walltime of {clock_text(job.walltime)}", _MORE_TIME

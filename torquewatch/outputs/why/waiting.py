@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from torquewatch.cluster.binding import bindings
 from torquewatch.cluster.demand import demand_of
 from torquewatch.cluster.fit import Capacity
+from torquewatch.cluster.ids import is_member
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.request import parse_request
 from torquewatch.cluster.schedule import ScheduledJob
@@ -16,7 +17,7 @@ from torquewatch.diagnosis import stall
 from torquewatch.diagnosis.facts import requests
 from torquewatch.diagnosis.facts.scheduling import RESERVED
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.outputs.why import ASK, Reason
+from torquewatch.outputs.why import ASK, Reason, ended
 from torquewatch.scheduler import named
 from torquewatch.system.text import counted, listed, local_time, span
 
@@ -50,11 +51,38 @@ _REJECTIONS = {
 
 def reasons(view: ClusterView, job: Job) -> Iterator[Reason]:
     scheduled = view.snapshot.scheduled(job)
+    if scheduled is None and (unlisted := _unlisted(view, job)):
+        yield unlisted
+        return
+    yield from _earlier_starts(view, job)
     said = [*_limits(view, job, scheduled), *_rejections(scheduled), *_reservation(view, job)]
     yield from said
     if "nodes" not in view.read.unknown:
         yield from _resources(view, job, explained=any(reason.is_cause for reason in said))
     yield from _outlook(view, job, scheduled)
+
+
+def _unlisted(view: ClusterView, job: Job) -> Reason | None:
+    scheduler, schedule = named(view.read.policy.kind), view.read.schedule
+    would_list = scheduler.lists_array_members if is_member(job.id) else scheduler.lists_jobs
+    just_came = (view.age(job.mtime) or 0) < _ONE_SCHEDULER_CYCLE
+    if "scheduler" in view.read.unknown or not would_list or just_came or schedule.one_job_only:
+        return None
+    full = "; its job table may be full, and then it ignores newer jobs" * schedule.at_capacity
+    return Reason(f"{scheduler.title} does not list it{full}", ASK)
+
+
+def _earlier_starts(view: ClusterView, job: Job) -> Iterator[Reason]:
+    scheduled = view.snapshot.scheduled(job)
+    if not job.start_count:
+        return
+    text = f"it has been started {counted(job.start_count, 'time')} and put back in the queue"
+    if scheduled and scheduled.preemptible:
+        text += "; the scheduler may preempt it for other jobs"
+    if job.exit_status and job.exit_status < 0:
+        meaning = ended.meaning(job.exit_status, job, view.read.server)[0]
+        text += f"; the last run ended with status {job.exit_status}: {meaning}"
+    yield Reason(text, is_cause=False)
 
 
 def _limits(view: ClusterView, job: Job, scheduled: ScheduledJob | None) -> Iterator[Reason]:
@@ -99,7 +127,9 @@ def _rejections(scheduled: ScheduledJob | None) -> Iterator[Reason]:
     groups = sorted(scheduled.rejections.items(), key=lambda pair: -len(pair[1]))
     meanings = [_REJECTIONS.get(reason, (f"rejected for {reason}", False)) for reason, _ in groups]
     advice = _SMALLER if any(passes for _, passes in meanings) else f"Change its request. {ASK}"
-    for (_, nodes), (meaning, _) in zip(groups, meanings, strict=True):
+    for (reason, nodes), (meaning, _) in zip(groups, meanings, strict=True):
+        needed = f" ({listed(scheduled.wanted_features)})" if scheduled.wanted_features else ""
+        meaning += needed * (reason == "Features")
         yield Reason(f"{counted(len(nodes), 'node')} ({listed(nodes, 3)}): {meaning}", advice)
     if scheduled.cannot_run and not groups:
         yield Reason(f"the scheduler cannot place it now: {scheduled.cannot_run}", _SMALLER)
@@ -124,7 +154,7 @@ def _reservation(view: ClusterView, job: Job) -> Iterator[Reason]:
     # The scheduler needs a few minutes to come back to the job.
     if (room := int(first.start - view.now - 300) // 60 * 60) > 0:
         shorter = f"qalter -l walltime={clock_text(room)} {job.id}"
-        yield Reason(text, f"Wait, or if it needs no more time, slip in before that: {shorter}")
+        yield Reason(text, f"If it needs no more time, it can slip in before that: {shorter}")
     else:
         yield Reason(text, "Wait until it ends." if first.end else ASK)
 
@@ -134,9 +164,11 @@ def _resources(view: ClusterView, job: Job, explained: bool) -> Iterator[Reason]
     if fit.down_nodes:
         advice = "Ask an administrator when they are back, or ask for other nodes with qalter -l."
         yield Reason(f"nodes: it needs {listed(fit.down_nodes)}, down or drained", advice)
-    elif fit.verdict != "yes":
-        yield Reason(f"whether it fits this cluster is not known: {fit.reason}", is_cause=False)
-    elif not explained:
+    elif fit.verdict == "unknown":
+        procs = job.resource("procs") and "PBS Error" in job.comment
+        advice = "Submit it again with nodes= in place of procs=." if procs else ""
+        yield Reason(f"it may not fit this cluster: {fit.reason}", advice, is_cause=False)
+    elif fit.verdict == "yes" and not explained:
         bound_by = bindings(snapshot.queues.get(job.queue), snapshot.policy)
         if not view.capacity.fits_free_cores(job.resources):
             free = sum(node.free_cores for node in snapshot.nodes.values())
