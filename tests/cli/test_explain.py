@@ -17,7 +17,7 @@ from tests.helpers import RECORDINGS, cli, failed_stage_in
         ("arrays-healthy", "1[4]", "slot limit"),
         ("arrays-healthy", "3", "a dependency (afterok) on job 2, which is running"),
         ("array-routed", "1[]", "routing from queue feed"),
-        ("scheduler-holds", "2", "a batch hold that a person set"),
+        ("scheduler-holds", "2", "a person may have set the hold"),
         ("scheduler-holds", "4", "qrls 4.head"),
         ("scheduler-holds", "7", "number 2 of 5 eligible"),
         ("never-fits", "8", "12 nodes"),

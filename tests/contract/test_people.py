@@ -137,7 +137,16 @@ def test_an_owner_cannot_forge_mauis_reason_for_a_hold(sim, watch):
     sim.batch_hold("2.head")
     watcher = watch(sim)
     watcher.watch(900)
-    assert (watcher.verdict("2.head"), watcher.changes) == (None, [])
+    assert (watcher.verdict("2.head")[0], watcher.changes) == ("unexplained-hold", [])
+
+
+def test_a_job_that_went_to_a_person_stays_with_them_when_it_fails_again(sim, watch):
+    job, watcher = failed_stage_in(sim), watch(sim)
+    sim.must("root", f"qalter -W 'comment=see ticket 7' {job}")
+    watcher.until(lambda: watcher.verdict(job) == ("stage-in-failed", "tell"))
+    watcher.events.clear()
+    watcher.watch(4000)
+    assert not watcher.happened("wait", job)
 
 
 def test_a_persons_hold_during_a_lift_is_not_lifted(sim, watch):

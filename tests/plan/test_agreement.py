@@ -58,7 +58,9 @@ def assert_all_agree(lab, watcher):
     assert said(report.decisions) == said(plan.decisions) == said(daemon.decisions)
     for job, assessment in explained.items():
         told = explain(assessment, assessment.snapshot.jobs[job], [])["findings"]
-        subjects = (job, parent_of(job)) if is_member(job) else (job,)
+        told = [finding for finding in told if finding["subject"] != "cluster"]
+        members = assessment.snapshot.members(job, "QRHWECST") if "[]" in job else ()
+        subjects = (job, parent_of(job)) if is_member(job) else (job, *members)
         assert sorted(told, key=lambda one: (one["subject"], one["rule"])) == said(
             daemon.decisions, *subjects
         )

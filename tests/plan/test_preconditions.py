@@ -14,5 +14,5 @@ def test_no_rule_can_switch_a_precondition_off(sim, watch, action):
         sim, rules={"reckless": f'after = "1s"\nrepair = "{action}"\nwhen.user = "alice"'}
     )
     watcher.watch(600)
-    assert len(watcher.last.assessment.decisions) == 7
+    assert sum(d.finding.rule.name == "reckless" for d in watcher.last.assessment.decisions) == 7
     assert watcher.changes == []

@@ -182,7 +182,7 @@ def test_a_change_that_moves_mtime_shows_in_the_next_poll_and_little_is_read(cro
     watcher.intercept = counting
     crowded.must("bob", "qalter -l nodes=99 1001.head")
     assert subjects(watcher.poll().assessment) == {"1001.head"}
-    assert len(records) == 2
+    assert len(records) == 1
 
 
 @pytest.mark.parametrize("reader", ["libtorque", "commands", "commands, by id"])
@@ -257,7 +257,7 @@ def test_one_unreadable_job_holds_up_no_other_repair(sim, watch):
 def test_a_new_array_without_members_is_not_taken_for_gone(sim, watch, reader):
     watcher = watch(sim, reader=reader, limits=LARGE)
     watcher.poll()
-    sim.server.queues["feed"] = {"queue_type": "Route"}
+    sim.server.queues["feed"] = {"queue_type": "Route", "started": "True"}
     routed = sim.submit("bob", "-q feed -t 1-2")
     sim.submit("bob", f"-W depend=afterokarray:{routed}")
     watcher.watch(720)

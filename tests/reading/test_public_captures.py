@@ -96,4 +96,17 @@ def test_there_are_no_false_alarms(patterns, findings, tmp_path):
     for pattern in patterns.split():
         (path,) = CAPTURES.glob(f"*/{pattern}")
         shutil.copyfile(path, tmp_path / f"{path.name.partition('_')[0]}.out")
-    assert Counter(f["rule"] for f in report_from(tmp_path)["findings"]) == findings
+    # By today's date, every job in them has waited for years.
+    found = [f["rule"] for f in report_from(tmp_path)["findings"] if f["severity"] != "note"]
+    assert Counter(found) == findings
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("maui/checkjob-v_2005_rmfailure_excerpt.txt", "rm-failure"),
+        ("moab/checkjob_2007_walltime-race_excerpt.txt", "walltime-race"),
+    ],
+)
+def test_a_pasted_checkjob_is_diagnosed_as_it_stands(name, rule):
+    assert [finding["rule"] for finding in report_from(CAPTURES / name)["findings"]] == [rule]

@@ -49,5 +49,6 @@ def test_healthy_arrays_are_left_alone(lab, watch):
     watcher = watch(lab)
     watcher.watch(40)
     assert routed in watcher.last.assessment.snapshot.jobs
-    assert list(watcher.last.assessment.decisions) == []
+    found = [decision.finding.key for decision in watcher.last.assessment.decisions]
+    assert found == [f"cannot-be-routed {routed}"]
     assert watcher.changes == []

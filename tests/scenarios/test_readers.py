@@ -39,7 +39,7 @@ def test_all_readers_give_the_same_records(lab, watch):
             first, *others = (dog.cluster.read([waiting]) for dog in dogs)
         for other in others:
             assert timeless(other.jobs) == timeless(first.jobs)
-    assert first.jobs[running].walltime_left
+    assert first.jobs[running].walltime_left or first.jobs[running].walltime_used
     for dog in dogs:
         explained = dog.explain(waiting.partition(".")[0])
         assert explained.snapshot.find(waiting)

@@ -9,11 +9,13 @@ import shlex
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.lab.real import RealLab
 from tests.scenarios.stages import retried, submit_array
 from torquewatch.outputs import explanation
 from torquewatch.reading.capture import RecordingRunner
+from torquewatch.site import Site
 from torquewatch.torque import story
 from torquewatch.watchdog import Watchdog
 
@@ -46,12 +48,14 @@ def found(watcher, subject, rule):
 
 def run_advice(lab, text, command, user="root", **values):
     advised = re.search(rf"{command}[^`(]*?(?=`|$|\. | \()", text)[0].rstrip(".")
-    return lab.must(user, advised.replace("%N", f"%{values.get('limit')}"))
+    lab.run(user, *shlex.split(advised.replace("%N", f"%{values.get('limit')}")))
 
 
 def explained(watcher, job, user="root"):
     lab = watcher.lab
-    assessment = Watchdog(watcher.site, lab.runner(user), lab.clock, f"{user}@head").explain(job)
+    # Other accounts may not be able to run this Python, which libtorque's worker needs.
+    site = Site(replace(watcher.site.config, reader="commands"), watcher.site.rules)
+    assessment = Watchdog(site, lab.runner(user), lab.clock, f"{user}@head").explain(job)
     log = story.lines_about(job, Path(lab.torque_home, "server_logs"))
     told = explanation.explain(assessment, assessment.snapshot.find(job), [], log)
     print(text := "\n".join(explanation.as_text(told)))

@@ -293,6 +293,10 @@ class Planner:
             decision.finding.rule.file.after,
             lasted(self._view, decision.finding, since),
         )
+        # Once a person has been told, a new timestamp or an outage does not take that back.
+        seen = self._view.state.findings.get(decision.finding.key)
+        if decision.verdict == "tell" and seen and seen.verdict == "tell":
+            return decision
         if not after or (held_for is not None and held_for >= after):
             return decision
         if held_for is None:

@@ -170,6 +170,7 @@ def _node_attributes(server: SimServer, node: SimNode) -> dict[str, object]:
     flags = {"down": node.down, "offline": node.offline, "job-exclusive": not node.free_cores}
     slots = (f"{part}/{job}" for job, cores in node.slots.items() for part in _cores(server, cores))
     health = f"message={node.fault} ,state=down" if node.fault else "state=free"
+    jobs = " ".join(sorted({job_id for job_id, _ in node.processes}))
     system = f"opsys=linux,uname=Linux {node.host} 3.10.0 #1 SMP x86_64,physmem=24681188kb"
     return {
         "name": node.name,
@@ -179,7 +180,7 @@ def _node_attributes(server: SimServer, node: SimNode) -> dict[str, object]:
         "properties": node.properties,
         "ntype": "cluster",
         "jobs": (", " if server.old else ",").join(slots),
-        "status": node.rectime and f"{system},{health},rectime={node.rectime},jobs=",
+        "status": node.rectime and f"{system},{health},rectime={node.rectime},jobs={jobs}",
         "note": node.note or node.fault,
     }
 

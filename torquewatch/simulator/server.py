@@ -197,6 +197,8 @@ class SimServer:
     def finish(self, job: SimJob, status: int) -> None:
         """Its first node has reported that the job has ended."""
         job.exit_status = job.outcome = status
+        for node in map(self.nodes.__getitem__, job.slots):
+            node.old_runs.discard(job.id)
         if job.rerun_when_it_ends:
             self.rerun(job)
             return
