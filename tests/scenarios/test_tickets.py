@@ -181,7 +181,7 @@ def test_a_qdel_that_ends_nothing(real, shipped):
     job = real.start("alice", "-l nodes=node01", "trap '' TERM; while :; do sleep 9; done")
     real.wait_until(lambda: real.job(job).substate == 42)
     real.clock.sleep(20)
-    real.must("alice", f"qdel {job}")
+    real.must("alice", f"qdel -W 9000 {job}")
     watcher = shipped(real, allow=[])
     watcher.until(lambda: watcher.verdict(job), limit=1800)
     assert watcher.verdict(job)[0] in ("delete-has-no-effect", "stuck-exiting")
