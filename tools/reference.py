@@ -27,6 +27,7 @@ def rules():
         (
             f"`{name}`",
             rule.file.description,
+            "" if rule.file.severity == "warning" else rule.file.severity,
             span(rule.file.after) if rule.file.after else "",
             ", ".join(rule.file.repair),
         )
@@ -34,7 +35,7 @@ def rules():
             load_rules(None).items(), key=lambda item: (not item[1].file.repair, item[0])
         )
     )
-    return table("Rule", "Finds", "Must last", "Actions", rows=rows)
+    return table("Rule", "Finds", "Severity", "Must last", "Actions", rows=rows)
 
 
 def facts():

@@ -1,9 +1,11 @@
 """`explain`, on recordings and against the simulator."""
 
+import shutil
+
 import pytest
 
 from tests.cli.helpers import run
-from tests.helpers import RECORDINGS, cli, failed_stage_in
+from tests.helpers import CHECKOUT, RECORDINGS, cli, failed_stage_in
 
 
 @pytest.mark.parametrize(
@@ -48,3 +50,31 @@ def test_an_owner_can_explain_their_own_job(live, armed):
     text = run(armed, "explain", "1").stdout
     assert "a stage-in that failed" in text
     assert "no operator's rights" in text
+    assert "Permission denied" not in text and "admin " not in text
+
+
+def test_a_job_that_has_left_is_told_from_the_servers_log(live, armed):
+    job = live.start("alice")
+    live.server.log(f"Job;{job};Exit_status=265 resources_used.walltime=00:00:09")
+    live.server.remove(live.server.jobs[job])
+    text = run(armed, "explain", "1").stdout
+    assert "1.head  gone" in text and "killed by SIGKILL" in text and "Job Run at request" in text
+
+
+def test_a_job_behind_a_doomed_one_is_doomed_and_names_the_root(live, armed):
+    job = root = live.submit("alice", "-l nodes=1:ppn=64")
+    for _ in range(3):
+        job = live.submit("alice", f"-W depend=afterok:{job}")
+    assert "the chain begins at job 1" in run(armed, "explain", job).stdout
+    assert run(armed, "report").stdout.splitlines()[2].startswith(f"{root}: never-fits, depend")
+
+
+def test_the_schedulers_own_id_finds_the_job(tmp_path):
+    folder = shutil.copytree(CHECKOUT / "tests/data/cases/transit", tmp_path / "saved")
+    only_in_moab = '<job JobID="Moab.95" Hold="Batch" QueueStatus="blocked" State="Idle"/></Data>'
+    listing = folder / "mjobctl-diag.out"
+    text = listing.read_text().replace(' JobID="1"', ' JobID="Moab.94"')
+    listing.write_text(text.replace("</Data>", only_in_moab))
+    assert cli("explain", "Moab.94", "--from", folder).stdout.startswith("1.head  running")
+    assert "a batch hold" in cli("explain", "Moab.95", "--from", folder).stdout
+    assert "job Moab.95, and holds it" in cli("report", "--from", folder).stdout

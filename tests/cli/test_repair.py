@@ -61,3 +61,10 @@ def test_a_person_can_lift_a_hold_that_a_change_put_in_doubt(live, armed):
     armed.watch(60)
     run(armed, "repair", stdin="y\ny\n")
     assert live.job(job).holds == ""
+
+
+def test_an_arrays_id_repairs_its_members(live, watch):
+    live.submit("alice", "-t 1-2 -W stagein=in@head:/data/in")
+    live.clock.sleep(400)
+    run(watch(live), "repair", "1[]", "--yes")
+    assert [live.job(f"1[{index}].head").state for index in (1, 2)] == ["H", "H"]

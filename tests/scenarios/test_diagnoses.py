@@ -149,3 +149,16 @@ def test_many_jobs_that_have_just_left_fail_no_read(lab, watch):
     vanished = [f"{number}.head" for number in range(900, 930)]
     reader = watch(lab).watchdog.cluster.reader
     assert list(reader.jobs([*vanished, job])) == [job]
+
+
+def test_a_dependency_that_was_met_is_no_fault_under_the_owners_hold(lab, watch):
+    first = lab.submit("alice", "-h", "sleep 1")
+    lab.submit("alice", f"-h -W depend=afterok:{first}")
+    array = lab.submit("alice", f"-t 1-2 -a 203701010000 -W depend=afterok:{first}")
+    lab.must("alice", f"qrls {first}")
+    lab.dispatch(first, "node01")
+    lab.wait_until(lambda: lab.job(first) is None)
+    if not lab.old:  # 2.5 never releases an array that waits for a plain job
+        lab.must("alice", f"qhold '{array}'")
+    subjects = {decision.finding.subject for decision in watch(lab).poll().assessment.stuck}
+    assert subjects <= ({array} if lab.old else set())
