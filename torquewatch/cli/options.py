@@ -1,12 +1,16 @@
 """The options and argument types that several commands share."""
 
+import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from torquewatch.cluster.ids import is_job_id
+from torquewatch.cluster.selection import Selection
 
 _SCHEDULERS_ID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,60}\.[0-9]{1,20}(?:\[[0-9]{1,10}\])?")
 
@@ -33,6 +37,24 @@ format_option = click.option(
     default="text",
     help="Text for people, or JSON.",
 )
+
+
+def selection_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --rule, --user, --queue and --node, which the command gets as one `selection`."""
+
+    @click.option("--rule", "rules", multiple=True, metavar="NAME", help="Only this rule.")
+    @click.option("--user", "users", multiple=True, metavar="NAME", help="Only this user's jobs.")
+    @click.option("--queue", "queues", multiple=True, metavar="NAME", help="Only this queue.")
+    @click.option(
+        "--node", "nodes", multiple=True, metavar="NAME", help="Only this node and the jobs on it."
+    )
+    @functools.wraps(command)
+    def selecting(**given: Any) -> None:
+        kinds = (given.pop(kind) for kind in ("rules", "users", "queues", "nodes"))
+        names = ([n.strip() for text in kind for n in text.split(",")] for kind in kinds)
+        command(selection=Selection(*names), **given)
+
+    return selecting
 
 
 def config_path(given: Path | None) -> Path | None:

@@ -74,3 +74,9 @@ def marking_may_be_off(nodes: Mapping[str, Node], patterns: Sequence[str]) -> Ma
         return replace(node, may_be_off=True) if named else node
 
     return {name: marked(node) for name, node in nodes.items()} if wanted else nodes
+
+
+def is_same_node(one: str, other: str) -> bool:
+    """A short name covers its full one. Two full names must agree in their domains too."""
+    one, other = one.lower(), other.lower()
+    return one == other or one.startswith(f"{other}.") or other.startswith(f"{one}.")

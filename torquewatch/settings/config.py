@@ -12,7 +12,7 @@ from torquewatch.settings.toml_file import Duration, convert, read_toml
 
 DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
 
-Word = Literal["comment", "hold", "release", "alter", "requeue", "delete", "purge"]
+Word = Literal["comment", "hold", "release", "alter", "requeue", "delete", "purge", "drain"]
 WORDS: tuple[Word, ...] = get_args(Word)
 Count = Annotated[int, Meta(ge=0)]
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Budgets(Struct, frozen=True):
     requeue: Count = 100
     delete: Count = 20
     purge: Count = 5
+    drain: Count = 2
 
 
 class Exempt(Struct, frozen=True):
