@@ -8,6 +8,7 @@ import msgspec
 
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
+from torquewatch.cluster.selection import Selection
 from torquewatch.diagnosis.facts import FACTS
 from torquewatch.diagnosis.rules import PLACEHOLDER, Rule
 from torquewatch.diagnosis.view import ClusterView
@@ -42,6 +43,17 @@ class Finding:
     @property
     def job(self) -> Job | None:
         return self.record if isinstance(self.record, Job) else None
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The node that it is about, or those that its job runs on."""
+        if isinstance(self.record, Node):
+            return (self.record.name,)
+        return self.record.nodes if self.record else ()
+
+    def is_in(self, selection: Selection) -> bool:
+        owner, queue = (self.job.owner, self.job.queue) if self.job else ("", "")
+        return selection.covers(self.rule.name, owner, queue, self.nodes)
 
 
 def name_of(record: Subject) -> str:
