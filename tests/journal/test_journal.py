@@ -9,7 +9,8 @@ from tests.helpers import CHECKOUT
 from torquewatch.journal import store
 from torquewatch.journal.layout import PLACES
 from torquewatch.journal.locks import locked
-from torquewatch.journal.state import Control, Event, Observations, Outbox, State
+from torquewatch.journal.outbox import Outbox
+from torquewatch.journal.state import Control, Event, Observations, State
 from torquewatch.journal.store import Journal
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import BusyError

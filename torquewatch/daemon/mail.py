@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.journal.state import Notice, Outbox
+from torquewatch.journal.outbox import Notice, Outbox
 from torquewatch.outputs import report
 from torquewatch.outputs.advice import owner_advice
 from torquewatch.system.process import Result

@@ -7,13 +7,12 @@ from typing import Any
 import msgspec
 
 from torquewatch.cluster.schedule import HoldHistory
+from torquewatch.journal.outbox import Notice, Outbox
 from torquewatch.journal.state import (
     Control,
     LastPoll,
-    Notice,
     Observations,
     OpenFinding,
-    Outbox,
     Repair,
     RuleState,
     Span,

@@ -178,15 +178,6 @@ class RuleState(Struct, frozen=True):
     stopped: bool = False
 
 
-class Notice(Struct, frozen=True):
-    """Mail for a job's owner. It is kept after sending, so that it is never repeated."""
-
-    job: str
-    owner: str
-    text: str
-    sent: bool = False
-
-
 class LastPoll(Struct, frozen=True):
     at: float = 0
     next_by: float = 0  # a later poll than this has broken the observation
@@ -242,11 +233,3 @@ class State(Struct, frozen=True):
 
     def wall(self, steady: float) -> float:
         return steady - self.timeline.offset
-
-
-class Outbox(Struct, frozen=True):
-    """The mail's own records. No decision rests on them."""
-
-    notices: Mapping[str, Notice] = {}
-    next_mail_at: Mapping[str, float] = {}  # by owner
-    next_digest_at: float = 0

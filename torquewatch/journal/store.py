@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id, short_id
 from torquewatch.journal.layout import CONTROLS, PLACES, Place, decode
+from torquewatch.journal.outbox import Outbox
 from torquewatch.journal.ownership import open_private, ownership_advice
-from torquewatch.journal.state import BUDGET_PERIOD, Event, Observations, Outbox, State
+from torquewatch.journal.state import BUDGET_PERIOD, Event, Observations, State
 from torquewatch.system.clock import Clock
 from torquewatch.system.errors import JournalError
 
@@ -170,6 +171,17 @@ class Journal:
         with self._transaction() as database:
             rows = database.execute(f"{query} LIMIT ?", [*values, most]).fetchall()
             return list(_events(reversed(rows)))
+
+    def events_after(self, number: int, most: int) -> dict[int, Event]:
+        """The first `most` events that follow the event with this number, by their numbers."""
+        query = "SELECT id, at, kind, rule, subject, text, detail FROM events WHERE id > ?"
+        with self._transaction() as database:
+            rows = database.execute(f"{query} ORDER BY id LIMIT ?", [number, most]).fetchall()
+            return dict(zip((r[0] for r in rows), _events(r[1:] for r in rows), strict=True))
+
+    def last_event_number(self) -> int:
+        with self._transaction() as database:
+            return (_newest_event(database) or (0, 0))[0]
 
     def count_events(self, since: float) -> Counter[tuple[str, str]]:
         """By kind and rule."""
