@@ -13,9 +13,9 @@ from torquewatch.cluster.node import marking_may_be_off
 from torquewatch.cluster.snapshot import Snapshot
 from torquewatch.diagnosis import observe, open_findings
 from torquewatch.journal.locks import locked
-from torquewatch.journal.state import Event, LastPoll, State
+from torquewatch.journal.state import Event, State
 from torquewatch.journal.store import Journal
-from torquewatch.outputs import summary
+from torquewatch.outputs.last_poll import record_poll
 from torquewatch.plan.assess import Assessment, Focus, assess
 from torquewatch.plan.decision import Decision
 from torquewatch.reading.live import LiveCluster
@@ -227,15 +227,7 @@ class Watchdog:
         slowed = min(on_server / READING_SHARE, 2 * self._delay, LONGEST_BACK_OFF)
         delay = self._delay = max(config.poll_interval, slowed)
         now = assessment.view.steady
-        last_poll = LastPoll(
-            at=now,
-            next_by=self._next_by(now, delay),
-            by_daemon=True,
-            allow=config.allow,
-            summary=summary.one_line(assessment),
-            unknown=tuple(assessment.unknown),
-            for_a_person=summary.for_a_person(assessment),
-        )
+        last_poll = record_poll(assessment, self._next_by(now, delay), config.allow)
         self.state = replace(assessment.state, last_poll=last_poll)
         return Poll(assessment, self.state, list(assessment.events), seconds, delay)
 

@@ -13,7 +13,7 @@ from tests.lab.simulated import SimulatedLab
 from torquewatch.cluster.job_table import JobTable
 from torquewatch.diagnosis import matching
 from torquewatch.journal.state import State
-from torquewatch.outputs.summary import one_line
+from torquewatch.outputs.last_poll import one_line
 from torquewatch.plan.assess import assess
 from torquewatch.reading.capture import RecordingRunner
 from torquewatch.reading.saved import read_saved

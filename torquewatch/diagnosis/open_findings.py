@@ -32,7 +32,7 @@ def track(
         seen, ctime = tracked.get(key), finding.job.ctime if finding.job else None
         if seen is None or (seen.ctime != ctime and None not in (seen.ctime, ctime)):
             seen = OpenFinding(finding.rule.name, finding.subject, ctime, view.steady)
-            detail = {"evidence": finding.evidence}
+            detail = {**_about(finding), "evidence": finding.evidence}
             events.append(
                 Event(view.now, "found", seen.rule, seen.subject, finding.summary, detail)
             )
@@ -44,6 +44,18 @@ def track(
             seen = replace(seen, since=view.steady, future_stamp=stamp)
         tracked[key] = seen
     return tracked, events
+
+
+def _about(finding: Finding) -> dict[str, object]:
+    """What `history` selects by and `summary` counts by, long after the job has gone."""
+    job, cause = finding.job, finding.cause
+    return {
+        "owner": job.owner if job else "",
+        "queue": job.queue if job else "",
+        "nodes": finding.nodes,
+        "cores": finding.cores,
+        "cause": "" if cause is None or is_job_id(cause) else cause,
+    }
 
 
 def blind_until(view: ClusterView, blocked: Mapping[str, str]) -> dict[str, float]:

@@ -186,6 +186,9 @@ class LastPoll(Struct, frozen=True):
     summary: str = ""
     unknown: tuple[str, ...] = ()
     for_a_person: tuple[str, ...] = ()
+    waiting: tuple[str, ...] = ()
+    critical: tuple[str, ...] = ()  # only those that are due
+    counts: Mapping[str, int] = {}  # of jobs and findings; empty if the jobs could not be read
 
 
 class Observations(Struct, frozen=True):

@@ -9,7 +9,7 @@ import click
 
 from torquewatch.diagnosis.matching import MOST_NOTES
 from torquewatch.outputs.grouping import Group, core_hours, group
-from torquewatch.outputs.summary import one_line
+from torquewatch.outputs.last_poll import one_line
 from torquewatch.plan.assess import Assessment
 from torquewatch.plan.decision import Decision
 from torquewatch.system.text import counted, iso_time, listed, local_time, printable
