@@ -1,13 +1,26 @@
 """A site's config and rules, loaded together."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec.structs import force_setattr
 
 from torquewatch.diagnosis.rules import Rule, read_rules
 from torquewatch.plan.actions import FOR_RULES
-from torquewatch.settings.config import DEFAULT_PATH, Config, load_config, site_rules_folder
+from torquewatch.settings.config import (
+    DEFAULT_PATH,
+    WORDS,
+    Budgets,
+    Config,
+    Word,
+    load_config,
+    site_rules_folder,
+)
 from torquewatch.settings.permissions import refuse_unsafe_files
+
+_UNLIMITED = 10**9
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,16 @@ class Site:
         rule_files = [path for rule in self.rules.values() for path in rule.paths]
         folder = site_rules_folder(self.path)
         refuse_unsafe_files(self.config, [self.path or DEFAULT_PATH, folder, *rule_files])
+
+    def for_one_run(self, words: Iterable[Word], past_budgets: bool) -> "Site":
+        """With more allowed. A config file would need confirm_off for requeue; here the person
+        who runs it is asked for that proof."""
+        config = copy(self.config)
+        force_setattr(config, "allow", tuple(dict.fromkeys((*config.allow, *words))))
+        if past_budgets:  # a budget of 0 switches its word off, and goes on doing so
+            budgets: dict[str, int] = {w: _UNLIMITED if config.budget(w) else 0 for w in WORDS}
+            force_setattr(config, "budgets", Budgets(**budgets))
+        return replace(self, config=config)
 
 
 def load_rules(site_folder: Path | None) -> dict[str, Rule]:

@@ -16,8 +16,8 @@ from torquewatch.journal.locks import locked
 from torquewatch.journal.state import Event, State
 from torquewatch.journal.store import Journal
 from torquewatch.outputs.last_poll import record_poll
-from torquewatch.plan.assess import Assessment, Focus, assess
-from torquewatch.plan.decision import Decision
+from torquewatch.plan.assess import Assessment, assess
+from torquewatch.plan.offers import Offer
 from torquewatch.reading.live import LiveCluster
 from torquewatch.reading.rights import own_identity
 from torquewatch.reading.saved import read_saved
@@ -125,7 +125,7 @@ class Watchdog:
                 if covers(job.id, d.finding.subject) or d.finding.subject in family
             )
             # Whether a fault is the site's, and whose turn it is, takes all jobs to decide.
-            if not any(finding.rule.repairs for finding in own):
+            if not any(f.rule.repairs or f.rule.file.delete_after for f in own):
                 return dataclasses.replace(quick, journal_fault=fault)
         return self.report([job.id])
 
@@ -173,23 +173,19 @@ class Watchdog:
                 shown if ledger.state.repairs == state.repairs else self.assess(ledger.state, named)
             )
 
-    def if_vouched(self, shown: Assessment, decision: Decision) -> Decision:
-        """The decision that a yes to its question gives."""
-        finding, site = decision.finding, self.site
-        focus = Focus(finding.rule.name, finding.subject, shown.extent, vouched=True)
-        again = assess(site.rules, site.config, shown.snapshot, shown.state, focus)
-        return next(iter(again.decisions), decision)
-
-    def repair(self, shown: Assessment, chosen: Iterable[tuple[Decision, bool]]) -> list[Event]:
-        """Carries out the decisions that a person has agreed to, each vouched for or not."""
+    def repair(self, shown: Assessment, accepted: Iterable[Offer], person: str) -> list[Event]:
+        """Carries out the offers that this person has said yes to."""
         with self._repair_lock():
             state = _beside_the_daemon(self.journal.load())
             if not state.observing:
                 state = replace(state, observations=shown.state.observations)
             ledger = Ledger(self.journal, state, self.clock)
             repairer = self._repairer(ledger, shown)
-            for decision, vouched in chosen:
-                repairer.carry_out(decision, vouched)
+            for offer in accepted:
+                for decision in offer.decisions:
+                    if offer.to_vouch_for:
+                        repairer.note_vouching(decision, person, offer.question)
+                    repairer.carry_out(decision, vouched=bool(offer.to_vouch_for))
             self.journal.save(ledger.state)
         return ledger.events
 

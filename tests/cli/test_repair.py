@@ -68,3 +68,63 @@ def test_an_arrays_id_repairs_its_members(live, watch):
     live.clock.sleep(400)
     run(watch(live), "repair", "1[]", "--yes")
     assert [live.job(f"1[{index}].head").state for index in (1, 2)] == ["H", "H"]
+
+
+def held_while_node03_was_down(lab, users):
+    lab.crash("node03")
+    jobs = [lab.submit(user, "-l nodes=node03") for user in users]
+    lab.clock.sleep(400)
+    lab.boot("node03")
+    lab.clock.sleep(20)
+    return jobs
+
+
+def test_one_question_for_each_cause_and_the_journal_says_who_answered(live, watch, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "carol")
+    lost = [live.start("alice", "-l nodes=node01") for _ in range(3)]
+    live.crash("node01")
+    held = held_while_node03_was_down(live, ["alice", "bob", "bob"])
+    live.clock.sleep(400)
+    dry = watch(live, allow=[], confirm_off=None)
+    hint = run(dry, "repair").stdout
+    assert "--allow" in hint
+    assert "[y/N]" not in hint
+    asked = run(dry, "repair", "--allow", "Release,requeue", stdin="n\nn\n").stdout
+    questions = [line for line in asked.splitlines() if "[y/N]" in line]
+    assert len(questions) == 2
+    answers = "".join("y\n" if "hold on these 3 jobs" in line else "n\n" for line in questions)
+    run(dry, "repair", "--allow", "release", "--allow", "requeue", stdin=answers)
+    live.clock.sleep(20)
+    assert [live.job(job).state for job in held] == ["R"] * 3
+    assert [live.job(job).exec_host[:6] for job in lost] == ["node01"] * 3
+    assert "carol said yes to: Are you sure that no person" in run(dry, "history", held[0]).stdout
+
+    run(dry, "repair", "--node", "NODE01", "--allow", "requeue", stdin="y\n")
+    assert [live.job(job).state for job in lost] == ["Q"] * 3
+    dry.watch(600)
+    assert dry.changes == []
+
+
+@pytest.mark.parametrize(
+    ("options", "released"),
+    [([], 2), (["--budget", "4"], 4), (["--budget", "9"], 5), (["--user", "bob"], 1)],
+)
+def test_how_much_one_run_repairs(live, watch, options, released):
+    held_while_node03_was_down(live, ["alice"] * 4 + ["bob"])
+    watcher = watch(live, budgets={"release": 2})
+    result = run(watcher, "repair", *options, stdin="y\n")
+    assert result.stdout.count("ran: releasehold") == released
+    assert ("see --budget" in result.stdout) == (not options)
+
+
+def test_a_hold_that_the_daemon_may_not_lift_is_announced(live, watch):
+    failed_stage_in(live)
+    live.clock.sleep(400)
+    result = run(watch(live, allow=[]), "repair", "--allow", "hold,comment,release", stdin="n\n")
+    assert "does not allow the daemon to lift these holds" in result.stdout
+
+
+@pytest.mark.parametrize("options", [["--allow", "all"], ["--rule", "never-fit"]])
+def test_a_word_or_rule_that_does_not_exist(live, armed, options):
+    result = run(armed, "repair", *options)
+    assert (result.exit_code, "the nearest valid one" in result.stderr) == (2, True)

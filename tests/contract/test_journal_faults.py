@@ -6,6 +6,7 @@ import pytest
 
 from tests.contract.stages import HOUR
 from tests.helpers import failed_stage_in
+from torquewatch.plan.offers import Offer
 from torquewatch.system.errors import JournalError
 
 
@@ -52,7 +53,7 @@ def test_a_journal_that_cannot_be_used_means_no_repair(sim, watch, damage):
     assert watcher.changes == []
     assert journal.path.read_bytes() == before
     with pytest.raises(JournalError):
-        watcher.watchdog.repair(watcher.last.assessment, [(watcher.decision(job), False)])
+        watcher.watchdog.repair(watcher.last.assessment, [Offer([watcher.decision(job)])], "root")
 
 
 def test_a_hold_stays_in_sight_after_the_journal_is_lost(sim, watch):
@@ -71,6 +72,6 @@ def test_repair_beside_a_daemon_does_nothing_twice(sim, watch):
     daemon, person = watch(sim), watch(sim)
     shown = person.watchdog.prepare()
     daemon.poll()
-    events = person.watchdog.repair(shown, [(shown.decisions[0], False)])
+    events = person.watchdog.repair(shown, [Offer(shown.decisions[:1])], "root")
     assert daemon.changes_to(job) == ["qhold -h o", "comment"]
     assert (person.changes, [event.kind for event in events]) == ([], ["skipped"])

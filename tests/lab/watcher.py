@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from torquewatch.journal.state import Control
 from torquewatch.journal.store import Journal
+from torquewatch.plan.offers import Offer, if_vouched
 from torquewatch.settings.config import WORDS
 from torquewatch.simulator.cluster import CONFIRM_OFF
 from torquewatch.site import load_site
@@ -26,7 +27,7 @@ QUICK = {
 
 
 def is_change(argv):
-    return argv[0] in CHANGING or list(argv[:2]) == ["mjobctl", "-u"]
+    return argv[0] in CHANGING or list(argv[:2]) in (["mjobctl", "-u"], ["pbsnodes", "-o"])
 
 
 def job_named_in(argv):
@@ -138,9 +139,9 @@ class Watcher:
         """What `repair` shows, and the answer that a yes to its question about this job gives."""
         shown = self.watchdog.prepare([subject])
         (asked,) = [d for d in shown.decisions if d.finding.subject == subject and d.question]
-        decision = self.watchdog.if_vouched(shown, asked)
+        decision = if_vouched(self.site.config, shown, [asked])[0]
         assert decision.will_act, decision.reason
-        return shown, [(decision, True)]
+        return shown, [Offer([decision], decision.question)], "root"
 
     def decision(self, subject):
         return next(

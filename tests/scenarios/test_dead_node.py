@@ -188,9 +188,9 @@ def tells(watcher, job):
 
 def vouch(watcher, job):
     """Says yes to the question that `repair` asks."""
-    shown, answers = watcher.vouch_for(job)
+    shown, *answers = watcher.vouch_for(job)
     assert any("powered off" in decision.question for decision in shown.decisions)
-    watcher.watchdog.repair(shown, answers)
+    watcher.watchdog.repair(shown, *answers)
 
 
 def test_a_job_that_its_owner_tried_to_delete_is_not_restarted(lab, shipped):

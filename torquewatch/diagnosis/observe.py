@@ -151,10 +151,16 @@ def _starts(view: ClusterView) -> Fields:
     failed, worked_at = dict(before.failed_starts), defaultdict[str, float](float)
     for job, at in (pair for pair in started if pair[1] > window):
         if _failed_at_once(job):
-            failed[f"{job.id} {job.start_count}"] = Start(job.nodes[0], job.owner, steady(at))
-        elif job.exec_host and _works(job, view.now):
+            start = Start(
+                job.nodes[0], job.owner, steady(at), job.id, job.name, (job.exit_status or 0) < 0
+            )
+            failed.setdefault(f"{job.id} {job.start_count}", start)
+        elif job.exec_host and works(job, view.now):
             node = job.exec_host.partition("/")[0]
             worked_at[node] = max(worked_at[node], steady(at))
+    for key, start in failed.items():
+        if (its_node := view.read.nodes.get(start.node)) and its_node.drained:
+            failed[key] = replace(start, dealt_with=True)
     staged = [at for job, at in started if job.stagein and _has_run(job)]
     return {
         "last_start": newest([at for _, at in started], before.last_start),
@@ -171,7 +177,7 @@ def _has_run(job: Job) -> bool:
     return job.substate == RUNNING or (job.state in "EC" and (job.exit_status or 0) >= 0)
 
 
-def _works(job: Job, now: float) -> bool:
+def works(job: Job, now: float) -> bool:
     if job.state == "C":
         return job.exit_status == 0
     return job.state in "RE" and now - (job.start_time or 0) > QUICK_FAILURE

@@ -25,6 +25,7 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 _RULE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
 _MOST_RULES = 500
+_SHORTEST_WARNING = 86400
 if TYPE_CHECKING:
     ExampleScheduler = str
 else:
@@ -75,6 +76,8 @@ class RuleFile(Struct, frozen=True):
     worked_at: str = ""
     hold_after_requeue: Duration = Duration(300)
     comment: str = ""
+    dead_wood: bool = False
+    delete_after: Duration | None = None
     must_match: tuple[Example, ...] = ()
     must_not_match: tuple[Example, ...] = ()
 
@@ -201,6 +204,12 @@ def _check_actions(file: RuleFile, actions: Mapping[str, NamedAction]) -> bool:
             raise ValueError(f"repair: {unknown_name('action', name, actions)}")
         if actions[name].subject != file.subject:
             raise ValueError(f"repair: only {actions[name].subject}s can be given '{name}'")
+    if file.dead_wood and file.subject != "job":
+        raise ValueError("only jobs can be dead_wood")
+    if file.delete_after is not None and (not file.dead_wood or file.severity == "note"):
+        raise ValueError("delete_after needs dead_wood = true, in a rule that is no note")
+    if file.delete_after is not None and file.delete_after < _SHORTEST_WARNING:
+        raise ValueError("delete_after must be at least 1d, so that the owner has time to act")
     repairs = any(actions[name].is_attempt for name in file.repair)
     if repairs and file.severity == "note":
         raise ValueError("a note cannot repair; set severity to warning")

@@ -143,7 +143,8 @@ class ClusterView:
         self.read.require("jobs")
         by_node = defaultdict(list)
         for start in self.observed.failed_starts.values():
-            by_node[start.node].append(start)
+            if not start.dealt_with:
+                by_node[start.node].append(start)
         return dict(by_node)
 
     @cached_property

@@ -141,6 +141,10 @@ class Repair(Struct, frozen=True):
     failed_comments: int = 0  # in a row
     comment_failed_at: float = 0
 
+    # The warning before dead wood is deleted
+    warned_at: float = 0
+    warned_of: str = ""
+
 
 class Start(Struct, frozen=True):
     """One start of a job that ended badly almost at once."""
@@ -148,6 +152,10 @@ class Start(Struct, frozen=True):
     node: str
     owner: str
     at: float
+    job: str = ""
+    name: str = ""
+    before_script: bool = False  # the node could not start it, so its script never ran
+    dealt_with: bool = False  # the node has been drained since
 
 
 class TasksSeen(Struct, frozen=True):

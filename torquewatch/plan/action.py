@@ -17,6 +17,7 @@ from torquewatch.settings.config import Config, Word
 
 Record = TypeVar("Record", Job, Node)
 Command = list[str] | None
+JOBS = "{jobs}"  # in a question, so that it can be asked once about all the jobs that share it
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Candidate(Generic[Record]):
     config: Config
     extent: Extent
     vouched: bool = False  # a person has answered the objection's question with yes
+    foreseen: bool = (
+        False  # this is only for showing a plan, in which earlier repairs count as done
+    )
 
     @property
     def is_site_wide(self) -> bool:
@@ -133,6 +137,7 @@ class Action(Generic[Record]):
     for_rules: ClassVar[bool] = True  # False if it follows from what torquewatch itself has done
     uses_budget: ClassVar[bool] = True
     instead: ClassVar[str] = ""  # as a last attempt that it objects to, this action is taken
+    question: ClassVar[str] = ""  # what a person is asked whose word starts it
 
     @property
     def main_step(self) -> Step[Any]:
@@ -147,6 +152,10 @@ class Action(Generic[Record]):
 
     def nodes_to_prove(self, candidate: Candidate[Record]) -> tuple[str, ...]:
         """The nodes that must be proven off just before it runs."""
+        return ()
+
+    def goes_after(self, candidate: Candidate[Record]) -> tuple[str, ...]:
+        """The subjects whose repairs must come first."""
         return ()
 
     def needs_whole_queue(self, record: Record) -> bool:

@@ -28,10 +28,16 @@ class Decision:
     cause_remains: bool = False
     takes: float | None = None  # a wait's time beyond the rule's; None if it cannot be overdue
     with_owner: bool = False  # handed over, so no longer the administrator's to decide
+    goes_after: Sequence[str] = ()  # subjects whose repairs must come first
+    over_budget: bool = False
 
     @property
     def will_act(self) -> bool:
         return self.verdict == "repair" and not self.not_allowed
+
+    @property
+    def sets_a_hold(self) -> bool:
+        return "hold" in self.spends
 
     @property
     def needs_a_person(self) -> bool:

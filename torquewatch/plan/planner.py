@@ -3,19 +3,21 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import UnreadError
 from torquewatch.diagnosis.findings import Finding
 from torquewatch.diagnosis.open_findings import lasted, stuck_since
+from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import BUDGET_PERIOD, Repair
 from torquewatch.plan import controls
 from torquewatch.plan.action import Action, Candidate, Objection, escalating, tell, wait
-from torquewatch.plan.actions import ACTIONS, correct_comment, lift, step_named
+from torquewatch.plan.actions import ACTIONS, correct_comment, lift, remove, step_named, warn
 from torquewatch.plan.budget import Allowance
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.extent import Extent
@@ -30,7 +32,10 @@ _OVERDUE_BY = 3600
 
 
 class Planner:
-    def __init__(self, view: ClusterView, config: Config, extent: Extent) -> None:
+    def __init__(
+        self, view: ClusterView, config: Config, extent: Extent, foreseen: bool = False
+    ) -> None:
+        self._foreseen = foreseen
         self._view = view
         self._config = config
         self._extent = extent
@@ -53,7 +58,7 @@ class Planner:
             turns[decision.repair.owner] += 1
             return turns[decision.repair.owner]
 
-        return [self._overdue(self._budgeted(d)) for d in sorted(decisions, key=turn)]
+        return [self._overdue(self._budgeted(d)) for d in _in_order(sorted(decisions, key=turn))]
 
     def _alone(self, finding: Finding, vouched: bool) -> Decision:
         with self._view.alone(finding.rule.name, finding.subject):
@@ -67,7 +72,9 @@ class Planner:
         if not decision.will_act or decision.repair is None:
             return decision
         if shortage := self._allowance.take(decision.spends, decision.repair.owner):
-            return replace(decision, verdict="wait", reason=shortage, takes=BUDGET_PERIOD)
+            return replace(
+                decision, verdict="wait", reason=shortage, takes=BUDGET_PERIOD, over_budget=True
+            )
         return decision
 
     def _overdue(self, decision: Decision) -> Decision:
@@ -94,7 +101,7 @@ class Planner:
         for control in self._controls:
             if controls.ignores(control, finding):
                 return replace(base, verdict="wait", reason=controls.describe(control, view.steady))
-        if record is None or not (rule.file.repair or under_way or finding.outdated):
+        if record is None or not (_actions(rule, vouched) or under_way or finding.outdated):
             return self._when_due(base, since)
         candidate: Candidate[Any] = Candidate(
             finding,
@@ -104,6 +111,7 @@ class Planner:
             self._config,
             self._extent,
             vouched,
+            self._foreseen,
         )
         if finding.outdated:
             by_hand = shlex.join(["qalter", "-W", "comment=", finding.subject])
@@ -157,7 +165,7 @@ class Planner:
         )
         if objection or action is None:
             assert objection
-            caveat = ACTIONS[candidate.finding.rule.file.repair[0]].caveat(candidate)
+            caveat = _actions(candidate.finding.rule, candidate.vouched)[0].caveat(candidate)
             reason = "; ".join(filter(None, (objection.reason, caveat)))
             decision = _objecting(base, replace(objection, reason=reason))
             at_once = objection.kind == "wait" or (objection.question and since is None)
@@ -174,7 +182,10 @@ class Planner:
         )
         reason = "; ".join(note for note in notes if isinstance(note, str) and note)
         decision = replace(
-            self._propose(base, candidate, action.begin(candidate), reason), to_prove=to_prove
+            self._propose(base, candidate, action.begin(candidate), reason),
+            to_prove=to_prove,
+            goes_after=action.goes_after(candidate),
+            question=action.question if candidate.vouched else "",
         )
         # A person who vouches has no clock to go by, or has chosen not to wait a defer out.
         seen = self._view.state.findings.get(candidate.finding.key)
@@ -184,7 +195,7 @@ class Planner:
     def _choose(self, candidate: Candidate[Any]) -> tuple[Action[Any] | None, Objection | None]:
         """The first of the rule's actions that has something to do."""
         file, repair = candidate.finding.rule.file, candidate.repair
-        actions = [ACTIONS[name] for name in file.repair]
+        actions = _actions(candidate.finding.rule, candidate.vouched)
         last = repair.attempts + 1 >= file.attempts and not candidate.is_site_wide
         if last and file.last_attempt != "same" and candidate.finding.job:
             action = ACTIONS[file.last_attempt]
@@ -307,6 +318,24 @@ class Planner:
         else:
             reason = f"the fault must last {span(after)} first; due in {span(after - held_for)}"
         return replace(decision, verdict="wait", reason=reason, question="", takes=0)
+
+
+def _actions(rule: Rule, vouched: bool) -> list[Action[Any]]:
+    """A rule's own actions. Dead wood goes on a person's word, or else after a warning."""
+    if rule.file.dead_wood and vouched:
+        return [remove.ACTION]
+    clearing = [warn.ACTION, remove.ACTION] if rule.file.delete_after else []
+    return [*(ACTIONS[name] for name in rule.file.repair), *clearing]
+
+
+def _in_order(decisions: list[Decision]) -> list[Decision]:
+    """Moves each decision behind those that it must follow."""
+    first = {d.finding.subject: d.goes_after for d in decisions if d.goes_after}
+    depth: Counter[str] = Counter()
+    with suppress(CycleError):  # the last look calls off a repair that is out of turn
+        for subject in TopologicalSorter(first).static_order():
+            depth[subject] = max((depth[other] + 1 for other in first.get(subject, ())), default=0)
+    return sorted(decisions, key=lambda d: depth[d.finding.subject]) if first else decisions
 
 
 def preview(view: ClusterView, config: Config, record: Any, repair: Repair) -> list[list[str]]:

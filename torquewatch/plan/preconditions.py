@@ -9,7 +9,7 @@ from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts import holds as hold_facts
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.facts.stage_in import stage_in_failed
-from torquewatch.plan.action import Candidate, Objection, tell, wait
+from torquewatch.plan.action import JOBS, Candidate, Objection, tell, wait
 from torquewatch.system.text import listed
 
 PERSONS_HOLD = "someone has put a hold on it"
@@ -53,7 +53,7 @@ def whose_scheduler_hold(candidate: Candidate[Job]) -> Objection | None:
     job, view = candidate.record, candidate.view
     if candidate.vouched:
         return None
-    question = f"Are you sure that no person set the hold on {job.id}, and that its cause is gone?"
+    question = f"Are you sure that no person set the hold on {JOBS}, and that its cause is gone?"
     cause, history = hold_facts.hold_cause(view, job), view.hold_history(job)
     lacked_nodes = history.lacked_nodes or hold_facts.start_failed(view, job)
     passing = cause in ("rm-failure", "walltime-race") or (cause == "no-resources" and lacked_nodes)
@@ -98,7 +98,7 @@ def may_have_unmade_tasks(candidate: Candidate[Job]) -> Objection | None:
     return tell(
         f"{which}, so pbs_server may not have created all of them yet. If the queue has room "
         "under max_queuable, a restart of pbs_server creates at least the next one",
-        f"Are you sure that no task of {job.id} is still to run?",
+        f"Are you sure that no task of {JOBS} is still to run?",
     )
 
 

@@ -5,7 +5,7 @@ from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.open_findings import stuck_since
 from torquewatch.diagnosis.view import ClusterView
-from torquewatch.plan.action import Candidate, Objection, tell, wait
+from torquewatch.plan.action import JOBS, Candidate, Objection, tell, wait
 from torquewatch.system.text import listed, span
 
 TOGETHER_WITHIN = 900
@@ -62,7 +62,7 @@ def lacks_proof(candidate: Candidate[Job], doubt: str = "") -> Objection | None:
         return None
     hosts = listed(list(dict.fromkeys(view.snapshot.nodes[name].host for name in silent)))
     question = f"Have you made sure that {hosts} is powered off"
-    question += f", and that {job.id} should be taken off it although {doubt}?" if doubt else "?"
+    question += f", and that {JOBS} should be taken off it although {doubt}?" if doubt else "?"
     objection = _lacks_the_sites_proof(candidate, silent, question)
     if doubt and (objection is None or objection.kind == "wait"):
         return tell(doubt, question)

@@ -79,6 +79,10 @@ def with_hold(repair: Repair, hold: OwnHold | None, **fields: Any) -> Repair:
     return replace(repair, hold=hold, **fields)
 
 
+def withdraw_warning(repair: Repair) -> Change:
+    return Change(replace(repair, warned_at=0, warned_of=""))
+
+
 def rest(repair: Repair, **fields: Any) -> Change:
     """Ends the action with nothing to follow up."""
     return Change(_move(repair, "idle", todo=(), **fields))

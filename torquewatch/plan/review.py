@@ -65,6 +65,8 @@ def _review(view: ClusterView, repair: Repair) -> Change | None:
     if doubted := set(repair.holds_in_doubt) & set(job.holds):
         why = "its hold may come from a qhold by torquewatch that took effect late"
         return repairs.leave(repair, why, hold=OwnHold(min(doubted), job.comment, job.mtime))
+    if repair.warned_at and f"{repair.rule} {job.id}" not in view.state.findings:
+        return repairs.withdraw_warning(repair)
     if repair.phase != "following":
         return None
     if job.state == "E" or job.substate == RUNNING:

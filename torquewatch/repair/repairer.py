@@ -67,6 +67,10 @@ class Repairer:
             with self._alone(repair.rule, repair.subject):
                 self._steps.settle(self._shown.snapshot, repair)
 
+    def note_vouching(self, decision: Decision, person: str, question: str) -> None:
+        detail = {"who": person, "question": question}
+        self._note("vouched", decision.finding, f"{person} said yes to: {question}", detail)
+
     def carry_out(self, decision: Decision, vouched: bool = False) -> None:
         """Goes on to the rule's next action for as long as one is accepted and changes nothing."""
         finding, ledger = decision.finding, self._ledger
@@ -186,7 +190,8 @@ def _against(earlier: Decision, fresh: Decision | None, vouched: bool, same_acti
     if not fresh.will_act or fresh.repair is None or earlier.repair is None:
         return fresh.reason
     before, now = earlier.finding.job, fresh.finding.job
-    if earlier.to_prove and _last_reports(earlier) != _last_reports(fresh):
+    # A word about a hold says nothing about a node.
+    if (earlier.to_prove or vouched) and _last_reports(earlier) != _last_reports(fresh):
         return "its silent nodes have changed or reported meanwhile"
     if vouched and not earlier.to_prove and before and now and before.mtime != now.mtime:
         return "the job has changed since it was vouched for"

@@ -22,7 +22,7 @@ def qdel(server: SimServer, user: str, words: list[str]) -> str:
     else:
         for kind, name in job.before if server.major >= 6 else []:
             if kind == "beforeany" and name in server.jobs:  # even if the qdel then fails
-                dependencies.release(server, server.jobs[name], "afterany", job.id)
+                dependencies.release(server, server.jobs[name], "afterany", job.id, at_once=True)
         server.log_request(job, "Job deleted", user)
         if job.state not in "RSE":
             _delete_waiting(server, job)

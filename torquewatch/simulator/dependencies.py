@@ -50,10 +50,13 @@ def settle(server: "SimServer", job: SimJob) -> None:
                 server.save(other)
 
 
-def release(server: "SimServer", job: SimJob, kind: str, target: str) -> None:
+def release(
+    server: "SimServer", job: SimJob, kind: str, target: str, at_once: bool = False
+) -> None:
     if (kind, target) in job.after:
         job.after.remove((kind, target))
-        _update_hold(server, job)
+        if at_once or all(other != kind for other, _ in job.after):
+            _update_hold(server, job)  # even for a job that has been deleted
         server.save(job)
 
 

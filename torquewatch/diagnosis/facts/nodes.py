@@ -1,5 +1,6 @@
 """Facts about a node."""
 
+from torquewatch.cluster.job import SIGNATURE
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.registry import fact, field
 from torquewatch.diagnosis.view import ClusterView
@@ -36,8 +37,14 @@ def jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
 
 @fact("node", "flag")
 def noted_by_a_person(view: ClusterView, node: Node) -> bool:
-    """It has a note that no health check wrote."""
-    return bool(node.note) and not node.note.startswith(_HEALTH_CHECK_NOTES)
+    """It has a note that neither a health check nor torquewatch wrote."""
+    return bool(node.note) and not node.note.startswith((*_HEALTH_CHECK_NOTES, SIGNATURE))
+
+
+@fact("node", "flag")
+def drained_by_torquewatch(view: ClusterView, node: Node) -> bool:
+    """It is offline, with torquewatch's note."""
+    return node.drained and node.note.startswith(SIGNATURE)
 
 
 @fact("node", "flag")
@@ -84,8 +91,14 @@ def ghost_cores(view: ClusterView, node: Node) -> int:
 @fact("node", "number")
 def quick_failures(view: ClusterView, node: Node) -> int:
     """How many jobs failed to start on it, or failed within 30 s. Counted over the last 30
-    minutes, and only since the last job that worked there."""
+    minutes, and only since a job last worked there or it was last drained."""
     return len(view.failed_starts.get(node.name, ()))
+
+
+@fact("node", "list")
+def failed_jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
+    """The jobs in `quick_failures`."""
+    return tuple({start.job: 0 for start in view.failed_starts.get(node.name, ()) if start.job})
 
 
 @fact("node", "number")

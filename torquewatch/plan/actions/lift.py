@@ -11,6 +11,7 @@ from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Intent, Repair
 from torquewatch.plan import comments, old_node, own_holds, repairs
 from torquewatch.plan.action import (
+    JOBS,
     Action,
     Candidate,
     Command,
@@ -100,7 +101,7 @@ class Lift(Action[Job]):
         if repair.phase == "left" and not candidate.vouched:
             return tell(
                 f"{repair.note}; if nobody else wants that hold: {self.by_hand(candidate)}",
-                f"Are you sure that nobody else wants the hold on {job.id}?",
+                f"Are you sure that nobody else wants the hold on {JOBS}?",
             )
         wanted = (job.state == "H" and candidate.finding.rule.file.enabled) or repair.failed_lifts
         if repair.phase != "held" or not wanted:

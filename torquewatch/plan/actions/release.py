@@ -10,6 +10,7 @@ from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Intent, Observations, Repair
 from torquewatch.plan import preconditions, repairs
 from torquewatch.plan.action import (
+    JOBS,
     Action,
     Candidate,
     Command,
@@ -62,7 +63,7 @@ class Release(Action[Job]):
         if objection := cause_remains(candidate):
             return objection
         if "batch" not in scheduled.holds and not (candidate.vouched and its.can_end_defer):
-            question = f"Should the defer of {job.id} end now?" if its.can_end_defer else ""
+            question = f"Should the defer of {JOBS} end now?" if its.can_end_defer else ""
             reason = f"{its.title} ends this defer by itself"
             return Objection("wait", reason, question, cause_remains=True)
         if danger := its.unsafe_to_release(scheduled, snapshot):
@@ -90,7 +91,7 @@ def cause_remains(candidate: Candidate[Job]) -> Objection | None:
         return tell(
             "pbs_server refused to start it for its array's slot limit. If fewer members than that "
             f"are running, {arrays.raise_limit_advice(view, job)}",
-            f"Does the array of {job.id} have a free slot now, and did no person set the hold?",
+            f"Does the array of {JOBS} have a free slot now, and did no person set the hold?",
         )
     if left := blockers_left(view, job):
         return wait(f"job {listed(left)} is not known to have left its nodes", cause_remains=True)
