@@ -128,3 +128,15 @@ def test_a_hold_that_the_daemon_may_not_lift_is_announced(live, watch):
 def test_a_word_or_rule_that_does_not_exist(live, armed, options):
     result = run(armed, "repair", *options)
     assert (result.exit_code, "the nearest valid one" in result.stderr) == (2, True)
+
+
+def test_a_batch_hold_without_a_reason_goes_only_on_a_persons_word(live, armed):
+    job = live.submit("alice", "-h")
+    live.batch_hold(job)
+    live.must("alice", f"qrls {job}")
+    armed.watch(4000)
+    run(armed, "repair", "--yes")
+    assert (armed.verdict(job), live.job(job).state) == (("unexplained-hold", "tell"), "Q")
+    assert "no person wants the hold on 1.head" in run(armed, "repair", stdin="y\n").stdout
+    live.clock.sleep(20)
+    assert live.job(job).state == "R"

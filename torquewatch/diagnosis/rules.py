@@ -76,6 +76,7 @@ class RuleFile(Struct, frozen=True):
     worked_at: str = ""
     hold_after_requeue: Duration = Duration(300)
     comment: str = ""
+    release_if_vouched: bool = False
     dead_wood: bool = False
     delete_after: Duration | None = None
     must_match: tuple[Example, ...] = ()
@@ -101,6 +102,11 @@ class Rule:
     @property
     def is_a_note(self) -> bool:
         return self.file.severity == "note"
+
+    @property
+    def offers_more(self) -> bool:
+        """`repair` offers a person something for its jobs that the daemon would not do."""
+        return self.file.dead_wood or self.file.release_if_vouched
 
     def fact(self, name: str) -> Fact:
         facts = FACTS[self.file.subject]
@@ -204,8 +210,8 @@ def _check_actions(file: RuleFile, actions: Mapping[str, NamedAction]) -> bool:
             raise ValueError(f"repair: {unknown_name('action', name, actions)}")
         if actions[name].subject != file.subject:
             raise ValueError(f"repair: only {actions[name].subject}s can be given '{name}'")
-    if file.dead_wood and file.subject != "job":
-        raise ValueError("only jobs can be dead_wood")
+    if (file.dead_wood or file.release_if_vouched) and file.subject != "job":
+        raise ValueError("dead_wood and release_if_vouched are only for rules about jobs")
     if file.delete_after is not None and (not file.dead_wood or file.severity == "note"):
         raise ValueError("delete_after needs dead_wood = true, in a rule that is no note")
     if file.delete_after is not None and file.delete_after < _SHORTEST_WARNING:

@@ -29,7 +29,7 @@ class Offer:
 
 def if_vouched(config: Config, shown: Assessment, decisions: Iterable[Decision]) -> list[Decision]:
     """What a yes would make of each decision that has a question, in the order to act in."""
-    asked = {d.finding.key: d for d in decisions if d.question or d.finding.rule.file.dead_wood}
+    asked = {d.finding.key: d for d in decisions if d.question or d.finding.rule.offers_more}
     planner = Planner(ClusterView(shown.snapshot, shown.state), config, shown.extent, foreseen=True)
     planned = planner.plan((d.finding for d in asked.values()), vouched=True)
     return [replace(d, question=asked[d.finding.key].question or d.question) for d in planned]

@@ -17,7 +17,15 @@ from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import BUDGET_PERIOD, Repair
 from torquewatch.plan import controls
 from torquewatch.plan.action import Action, Candidate, Objection, escalating, tell, wait
-from torquewatch.plan.actions import ACTIONS, correct_comment, lift, remove, step_named, warn
+from torquewatch.plan.actions import (
+    ACTIONS,
+    correct_comment,
+    lift,
+    release,
+    remove,
+    step_named,
+    warn,
+)
 from torquewatch.plan.budget import Allowance
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.extent import Extent
@@ -322,8 +330,8 @@ class Planner:
 
 def _actions(rule: Rule, vouched: bool) -> list[Action[Any]]:
     """A rule's own actions. Dead wood goes on a person's word, or else after a warning."""
-    if rule.file.dead_wood and vouched:
-        return [remove.ACTION]
+    if rule.offers_more and vouched:
+        return [remove.ACTION if rule.file.dead_wood else release.ACTION]
     clearing = [warn.ACTION, remove.ACTION] if rule.file.delete_after else []
     return [*(ACTIONS[name] for name in rule.file.repair), *clearing]
 

@@ -13,6 +13,7 @@ from torquewatch.plan.action import JOBS, Candidate, Objection, tell, wait
 from torquewatch.system.text import listed
 
 PERSONS_HOLD = "someone has put a hold on it"
+HOLD_UNWANTED = f"Are you sure that no person wants the hold on {JOBS}, and that its cause is gone?"
 PERSONS_COMMENT = "it has a person's comment, which the comment of a hold would replace"
 
 
@@ -53,15 +54,14 @@ def whose_scheduler_hold(candidate: Candidate[Job]) -> Objection | None:
     job, view = candidate.record, candidate.view
     if candidate.vouched:
         return None
-    question = f"Are you sure that no person set the hold on {JOBS}, and that its cause is gone?"
     cause, history = hold_facts.hold_cause(view, job), view.hold_history(job)
     lacked_nodes = history.lacked_nodes or hold_facts.start_failed(view, job)
     passing = cause in ("rm-failure", "walltime-race") or (cause == "no-resources" and lacked_nodes)
     if not passing:
-        return tell("nothing shows that the cause of its hold is gone", question)
+        return tell("nothing shows that the cause of its hold is gone", HOLD_UNWANTED)
     if not history.set_by_scheduler:
         return tell(
-            "a person may have set this hold: the scheduler was not seen to set it", question
+            "a person may have set this hold: the scheduler was not seen to set it", HOLD_UNWANTED
         )
     return None
 
