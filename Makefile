@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs archive
+.PHONY: demo test test-slow lint docs dashboard archive
 
 demo: .venv/run
 	$(BIN)/torquewatch demo
@@ -20,6 +20,9 @@ lint: .venv/lint
 
 docs: .venv/test
 	$(BIN)/python -m tools.reference
+
+dashboard: .venv/test
+	$(BIN)/python -m tools.dashboard
 
 archive:
 	$(PYTHON) packaging/build_archive.py

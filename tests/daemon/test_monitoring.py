@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -18,12 +19,14 @@ import yaml
 from prometheus_client import generate_latest
 
 from tests.helpers import CHECKOUT, eventually, failed_stage_in, free_port, require
+from tests.test_dashboard import QUERIES
 from torquewatch.daemon.loop import Daemon
 from torquewatch.daemon.metrics import Metrics
+from torquewatch.journal.state import Event
 
 MONITORING = CHECKOUT / "monitoring"
 ALERTS = yaml.safe_load((MONITORING / "alerts.yml").read_text())
-NAMES = [alert["alert"] for alert in ALERTS["groups"][0]["rules"]]
+RULES = {rule["alert"]: rule for rule in ALERTS["groups"][0]["rules"] if "alert" in rule}
 
 
 class Scraped:
@@ -68,7 +71,36 @@ def test_a_failed_poll_never_reads_as_nothing_stuck(sim, watch):
     assert value("waiting_for_person", **STAGE_IN) == 1
     assert math.isnan(value("stuck_jobs", rule="orphaned-array", decision="tell"))
     assert value("source_up", source="jobs") == 0
-    assert value("nodes", state="down") is None
+    assert value("nodes", state="free") == 3
+
+
+def test_three_jobs_count_as_three_however_many_actions_they_took(sim, watch):
+    value = Scraped(watcher := watch(sim, rules={"stage-in-failed": 'retry_after = "2m"'}))
+    assert value("jobs_repaired_total", **STAGE_IN) == 0
+    jobs = [failed_stage_in(sim) for _ in range(3)]
+    sim.clock.sleep(400)
+    value.poll()
+    assert value("jobs_repaired_total", **STAGE_IN) == 0
+    sim.create_file("/data/in.dat")
+    for _ in range(40):
+        sim.clock.sleep(60)
+        value.poll()
+    assert all(watcher.happened("repaired", job) for job in jobs)
+    assert value("jobs_repaired_total", **STAGE_IN) == 3
+    assert sum(value("repairs_total", action=a, outcome="worked") for a in ("hold", "lift")) >= 6
+
+
+def test_a_job_that_is_repaired_again_and_a_node_add_no_job(sim, watch):
+    job, value = failed_stage_in(sim), Scraped(watcher := watch(sim))
+    sim.clock.sleep(400)
+    events = [
+        Event(0, "repaired", "stage-in-failed", subject, "", {"seconds": 60})
+        for subject in (job, "node02")
+    ]
+    poll = replace(watcher.poll(), events=events)
+    for _ in range(2):
+        value.metrics.update(watcher.site, poll, 1234)
+    assert value("jobs_repaired_total", **STAGE_IN) == 1
 
 
 def test_a_slow_server_is_polled_less_often(sim, watch):
@@ -105,12 +137,18 @@ def test_every_alert_has_a_passing_case_and_a_runbook_section():
         (MONITORING / "alerts.test.yml").read_text(),
         (CHECKOUT / "docs/runbook.md").read_text(),
     )
-    assert [name for name in NAMES if name not in cases or f"## {name}\n" not in runbook] == []
+    assert [name for name in RULES if name not in cases or f"## {name}\n" not in runbook] == []
     require("promtool")
     tested = subprocess.run(
         ["promtool", "test", "rules", MONITORING / "alerts.test.yml"], capture_output=True
     )
     assert tested.returncode == 0, tested.stdout + tested.stderr
+
+
+def test_every_alert_outlasts_an_outage_and_links_to_its_own_section():
+    for name, rule in RULES.items():
+        assert rule["annotations"]["runbook"].endswith(f"#{name.lower()}")
+        assert name == "TorquewatchAbsent" or f'held{{alertname="{name}"}}' in rule["expr"]
 
 
 def webhook(stack):
@@ -198,7 +236,15 @@ def test_a_failure_fires_an_alert_that_its_repair_resolves(sim, watch, tmp_path)
             ):
                 assert time.monotonic() < deadline
 
+        def answer_to(expression):
+            query = urlencode({"query": expression})
+            opener = build_opener(ProxyHandler({}))
+            with opener.open(f"http://127.0.0.1:{prometheus}/api/v1/query?{query}") as answer:
+                return json.load(answer)["data"]["result"]
+
         wait_for("firing")
+        (fault,) = answer_to(*QUERIES["Current faults"])
+        assert fault["metric"].items() >= {**STAGE_IN, "queue": "batch"}.items()
         watch(
             sim,
             metrics={"listen": exporter},
@@ -211,9 +257,7 @@ def test_a_failure_fires_an_alert_that_its_repair_resolves(sim, watch, tmp_path)
         eventually(lambda: sim.server.jobs[job].start_count)
         wait_for("resolved")
 
-        opener = build_opener(ProxyHandler({}))
-        for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]:
-            for target in panel.get("targets", ()):
-                query = urlencode({"query": target["expr"].replace("$instance", ".*")})
-                with opener.open(f"http://127.0.0.1:{prometheus}/api/v1/query?{query}") as answer:
-                    assert json.load(answer)["data"]["result"], panel["title"]
+        (repaired,) = QUERIES["Jobs repaired"]
+        eventually(lambda: float(answer_to(repaired)[0]["value"][1]) >= 1)
+        empty = [title for title, each in QUERIES.items() if not any(map(answer_to, each))]
+        assert empty == ["Current faults"]

@@ -12,10 +12,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from torquewatch import __version__
-from torquewatch.cluster.ids import is_parent
+from torquewatch.cluster.ids import is_job_id, is_parent
 from torquewatch.cluster.job import Job
 from torquewatch.cluster.node import Node
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
+from torquewatch.daemon.due import Due, by_labels, due_findings
 from torquewatch.plan.actions import ACTIONS
 from torquewatch.plan.assess import Assessment
 from torquewatch.plan.budget import Allowance
@@ -37,6 +38,10 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "faults": (
         ("rule", "decision"),
         "Findings about a node or the cluster. NaN as for stuck_jobs.",
+    ),
+    "due_findings": (
+        ("rule", "severity", "node", "queue", "for_person"),
+        "Findings that have lasted their rule's time, by the node or queue to look at.",
     ),
     "waiting_for_person": (
         ("rule",),
@@ -60,7 +65,7 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "jobs": (("queue", "state"), "Jobs and array members. Absent while they cannot be read."),
     "notes": (("rule",), "Findings of rules with the severity `note`. No other gauge counts them."),
     "jobs_unread": ((), "Jobs that the commands have still to read, in a very large queue."),
-    "nodes": (("state",), "Nodes that are free, busy, drained or down. Absent while unreadable."),
+    "nodes": (("state",), "Nodes that are free, busy, drained or down, when they were last read."),
     "build_info": (("version",), "Always 1."),
 }
 
@@ -76,10 +81,15 @@ class Metrics(Collector):
         self._polls = Counter("polls", "Polls made.", **common)
         self._repairs = Counter(
             "repairs",
-            "Repairs, by what the job showed afterwards.",
+            "Actions, such as a hold or its lifting, by what the job showed afterwards.",
             ["action", "outcome"],
             **common,
         )
+        self._jobs_repaired = Counter(
+            "jobs_repaired", "Jobs repaired, each counted once.", ["rule"], **common
+        )
+        self._counted: set[tuple[str, str]] = set()
+        self._due: dict[str, Due] = {}
         self._time_to_repair = Histogram(
             "time_to_repair_seconds",
             "From getting stuck to being repaired.",
@@ -88,6 +98,7 @@ class Metrics(Collector):
         )
         for labels in product(ACTIONS, ("worked", "failed")):
             self._repairs.labels(*labels)
+        self._start_counts(site)
         self._series: Series = _before_any_poll(site)
         self.registry.register(self)
 
@@ -100,22 +111,20 @@ class Metrics(Collector):
             yield family
 
     def update(self, site: Site, poll: Poll, now: float) -> None:
-        self._polls.inc()
-        for event in poll.events:
-            action = event.detail.get("action", "")
-            if event.kind == "repaired":
-                self._time_to_repair.observe(event.detail["seconds"])
-            elif event.kind == "failed":
-                self._repairs.labels(action, "failed").inc()
-            elif event.kind == "result" and event.detail["step"] == ACTIONS[action].main_step.name:
-                self._repairs.labels(action, event.detail["outcome"]).inc()
+        self._start_counts(site)
+        self._count(poll)
+        self._due = due_findings(site.rules, poll.assessment, self._due)
         view, series = poll.assessment.view, _before_any_poll(site)
         state, snapshot = poll.state, view.snapshot
         allowance = Allowance(site.config, state.spent)
         successes = self._series["source_last_success_timestamp_seconds"]
         read = [(source,) for source in SOURCES if source not in snapshot.unknown]
         failed = _failed_sources(snapshot) | ({"listing"} if poll.assessment.missed_jobs else set())
+        series["nodes"] = self._series.get("nodes", {})
         series |= _findings(site, poll.assessment, self._series) | _inventory(snapshot)
+        series["due_findings"] = by_labels(self._due)
+        waiting = Tally((due.rule,) for due in self._due.values() if due.for_person)
+        series["waiting_for_person"] |= waiting.items()
         series["budget_remaining"] = {(word,): allowance.left(word) for word in WORDS}
         series["rule_stopped"] |= {(name,): rule.stopped for name, rule in state.rules.items()}
         series["paused"] = {(): pause_in_force(state, view.steady) is not None}
@@ -128,6 +137,28 @@ class Metrics(Collector):
         series["last_poll_timestamp_seconds"] = {(): now}
         series["poll_delay_seconds"] = {(): poll.delay}
         self._series = series
+
+    def _start_counts(self, site: Site) -> None:
+        """Prometheus sees a counter's first step only if it has seen the 0 before it."""
+        for rule in site.rules.values():
+            if rule.file.enabled and rule.file.repair and rule.file.subject == "job":
+                self._jobs_repaired.labels(rule.name)
+
+    def _count(self, poll: Poll) -> None:
+        self._polls.inc()
+        for event in poll.events:
+            action = event.detail.get("action", "")
+            if event.kind == "repaired" and is_job_id(event.subject):
+                self._time_to_repair.observe(event.detail["seconds"])
+                if (event.rule, event.subject) not in self._counted:
+                    self._counted.add((event.rule, event.subject))
+                    self._jobs_repaired.labels(event.rule).inc()
+            elif event.kind == "failed":
+                self._repairs.labels(action, "failed").inc()
+            elif event.kind == "result" and event.detail["step"] == ACTIONS[action].main_step.name:
+                self._repairs.labels(action, event.detail["outcome"]).inc()
+        # A job has its record of repair until it leaves the queue.
+        self._counted = {(rule, job) for rule, job in self._counted if job in poll.state.repairs}
 
 
 def _before_any_poll(site: Site) -> Series:
@@ -178,12 +209,10 @@ def _findings(site: Site, assessment: Assessment, before: Series) -> Series:
                 math.nan if key[0] in blind else 0
             )
     totals: Mapping[str, dict[tuple[str, ...], float]] = {
-        name: defaultdict(float, series[name])
-        for name in ("waiting_for_person", "oldest_stuck_seconds", "cores_lost")
+        name: defaultdict(float, series[name]) for name in ("oldest_stuck_seconds", "cores_lost")
     }
     for decision in assessment.stuck:
         key = (decision.finding.rule.name,)
-        totals["waiting_for_person"][key] += decision.needs_a_person
         totals["cores_lost"][key] += decision.finding.cores
         totals["oldest_stuck_seconds"][key] = max(
             totals["oldest_stuck_seconds"][key], decision.stuck_for or 0
