@@ -4,6 +4,7 @@ import pytest
 
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
+from tests.scenarios.test_drain import fail_on, work_on
 from torquewatch.daemon.metrics import Metrics
 from torquewatch.system.process import Result
 
@@ -96,3 +97,12 @@ def test_a_dead_rack_has_bounded_labels_and_takes_no_nodes_name_away(watch):
         lab.crash(f"node{number:02}")
     by_node = {labels[2]: count for labels, count in gauge.after(8).items()}
     assert (len(by_node), by_node["node30"], by_node["(others)"]) == (21, 1, 5)
+
+
+def test_a_black_hole_is_critical_until_it_is_drained_and_then_a_warning(sim, watch):
+    fail_on(sim, "node02")
+    work_on(sim, "node01")
+    dry_run = Gauge(watch(sim, allow=[]))
+    assert dry_run.after(3) == {("black-hole-node", "critical", "node02", "", "yes"): 1}
+    dry_run.watcher.watchdog.journal.close()
+    assert Gauge(watch(sim)).after(3) == {("node-drained", "warning", "node02", "", "yes"): 1}
