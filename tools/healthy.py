@@ -28,15 +28,15 @@ set queue fat resources_default.walltime = 01:00:00
 """
 _KINDS = (
     "", "", "-l nodes=1:ppn=4", "-l nodes=3:ppn=4", "-l nodes=2:ppn=2", "-l mem=15gb", "-q fat",
-    "-q feed", "-q feed", "-t 1-6%2", "-t 1-4", "-l walltime=20:00:00", "-l nodes=1:fat", "-n",
-    "-l nodes=node02", "-l vmem=2gb", "-W stagein=/tmp/in@head:/etc/hostname",
+    "-q feed", "-q feed", "-t 1-6%2", "-t 1-4", "-l walltime=20:00:00", "-l nodes=1:fat",
+    "-l nodes=node02", "-l vmem=2gb", "-W stagein=/tmp/in-{user}@head:/etc/hostname",
 )  # fmt: skip
 
 
 def submit_some(lab, draw, to_release):
     user = draw.choice(["alice", "bob"])
     script = f"sleep {draw.choice([5, 60, 200, 500])}; exit {draw.choice([0] * 9 + [1])}"
-    options = f"-o /dev/null -e /dev/null {draw.choice(_KINDS)}"
+    options = f"-o /dev/null -e /dev/null {draw.choice(_KINDS).format(user=user)}"
     if draw.random() < 0.1:
         options += f" -a {time.strftime('%Y%m%d%H%M', time.gmtime(lab.clock.wall() + 900))}"
     job = lab.submit(user, f"-h {options}", script)

@@ -56,6 +56,7 @@ def explained(watcher, job, user="root"):
     # Other accounts may not be able to run this Python, which libtorque's worker needs.
     site = Site(replace(watcher.site.config, reader="commands"), watcher.site.rules)
     assessment = Watchdog(site, lab.runner(user), lab.clock, f"{user}@head").explain(job)
+    assert assessment.snapshot.find(job), assessment.unknown
     log = story.lines_about(job, Path(lab.torque_home, "server_logs"))
     told = explanation.explain(assessment, assessment.snapshot.find(job), [], log)
     print(text := "\n".join(explanation.as_text(told)))
@@ -178,7 +179,9 @@ def test_a_job_that_its_node_has_lost(real, shipped):
 
 def test_a_qdel_that_ends_nothing(real, shipped):
     real.must("root", "qmgr -c 'set queue batch kill_delay = 9000'")
-    job = real.start("alice", "-l nodes=node01", "trap '' TERM; while :; do sleep 9; done")
+    job = real.start(
+        "alice", "-l nodes=node01", "trap '' TERM; kill -STOP $PPID; while :; do sleep 9; done"
+    )
     real.wait_until(lambda: real.job(job).substate == 42)
     real.clock.sleep(20)
     real.must("alice", f"qdel -W 9000 {job}")

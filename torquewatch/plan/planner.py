@@ -105,7 +105,7 @@ class Planner:
         )
         since = repair.stuck_since if repair and under_way else stuck_since(view, finding)
         stuck_for = None if since is None else max(0, view.steady - since)
-        base = Decision(finding, "tell", _A_NOTE if rule.is_a_note else _NO_REPAIR, stuck_for)
+        base = Decision(finding, "tell", _why_a_person(rule), stuck_for)
         for control in self._controls:
             if controls.ignores(control, finding):
                 return replace(base, verdict="wait", reason=controls.describe(control, view.steady))
@@ -209,7 +209,7 @@ class Planner:
             action = ACTIONS[file.last_attempt]
             refused = action.instead and self._objection(action, candidate)
             actions = [ACTIONS[action.instead] if refused else action]
-        reason = _NO_REPAIR
+        reason = _why_a_person(candidate.finding.rule)
         for action in actions:
             if action.name in repair.without_effect:
                 reason = f"could not remove it: {action.name} was accepted and had no effect"
@@ -326,6 +326,15 @@ class Planner:
         else:
             reason = f"the fault must last {span(after)} first; due in {span(after - held_for)}"
         return replace(decision, verdict="wait", reason=reason, question="", takes=0)
+
+
+def _why_a_person(rule: Rule) -> str:
+    if rule.is_a_note:
+        return _A_NOTE
+    if rule.offers_more:
+        offer = "deleted" if rule.file.dead_wood else "released"
+        return f"a person must decide; `torquewatch repair` says whether it can be {offer}"
+    return _NO_REPAIR
 
 
 def _actions(rule: Rule, vouched: bool) -> list[Action[Any]]:
