@@ -78,3 +78,12 @@ def test_the_schedulers_own_id_finds_the_job(tmp_path):
     assert cli("explain", "Moab.94", "--from", folder).stdout.startswith("1.head  running")
     assert "a batch hold" in cli("explain", "Moab.95", "--from", folder).stdout
     assert "job Moab.95, and holds it" in cli("report", "--from", folder).stdout
+
+
+def test_an_owner_may_wait_for_a_job_that_the_server_hides_from_them(live, watch):
+    job = live.submit("bob", f"-W depend=afterok:{live.start('alice')}")
+    live.user = "bob"
+    said = run(watch(live), "explain", job)
+    assert "Unauthorized" not in said.output
+    assert "no longer exists" not in said.output
+    assert job in said.stdout

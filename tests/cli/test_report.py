@@ -90,3 +90,13 @@ def test_a_capture_gives_the_same_report_and_keeps_no_secret(live, armed, tmp_pa
         assert not path.stat().st_mode & stat.S_IRWXO, path
         assert path.is_dir() or b"secret" not in path.read_bytes()
     assert run(armed, "capture", folder).exit_code == 2
+
+
+def test_a_hold_that_maui_was_not_asked_about_is_not_called_unexplained(live, watch):
+    live.crash("node03")
+    for _ in range(45):
+        live.submit("alice", "-l nodes=node03")
+    live.clock.sleep(400)
+    said = run(watch(live), "report", "--all").stdout
+    assert "it was not asked why it holds 5 jobs" in said
+    assert "unexplained-hold" not in said

@@ -181,7 +181,12 @@ class LiveCluster:
         targets = list(job.awaited)
         if scheduled := snapshot.scheduled(job):
             targets += [m.blocker for m in scheduled.messages if m.blocker and m.blocker.isdigit()]
-        return relatives.with_targets(self.reader, snapshot, targets[:_MOST_RELATIVES])
+        try:
+            return relatives.with_targets(self.reader, snapshot, targets[:_MOST_RELATIVES])
+        except ReadError:
+            if rights.granted(snapshot.server, self.identity) > Rights.USER:
+                raise
+            return snapshot  # the server may hide other users' jobs, which then stay unknown
 
     def _with_sources(
         self, snapshot: Snapshot, needs: Collection[str], only: str | None
