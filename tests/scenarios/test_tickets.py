@@ -54,10 +54,7 @@ def run_advice(lab, text, command, user="root", **values):
 def explained(watcher, job, user="root"):
     lab = watcher.lab
     # Other accounts may not be able to run this Python, which libtorque's worker needs.
-    config = replace(watcher.site.config, reader="commands")
-    if user != "root":  # nor can they read the journal
-        config = replace(config, state_dir=config.state_dir / "closed")
-    site = Site(config, watcher.site.rules)
+    site = Site(replace(watcher.site.config, reader="commands"), watcher.site.rules)
     assessment = Watchdog(site, lab.runner(user), lab.clock, f"{user}@head").explain(job)
     assert assessment.snapshot.find(job), assessment.unknown
     log = story.lines_about(job, Path(lab.torque_home, "server_logs"))

@@ -18,7 +18,7 @@ from torquewatch.system.text import clip, iso_time, listed, span
 Subject = Job | Node | None
 CLUSTER = "cluster"
 _MOST_ITEMS = 20
-_NAME_THE_JOB = ("id", "lift_command", "scheduler_lift_command")
+_NAME_THE_JOB = ("id", "lift_command", "scheduler_lift_command", "mismatch_advice")
 
 
 @dataclass(frozen=True)

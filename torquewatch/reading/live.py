@@ -72,7 +72,8 @@ class LiveCluster:
                 self._policy = self.scheduler.policy()
             snapshot = self._whole(lambda n: self._tracker.poll(self.reader, n, watched, at_once))
             self._polls += 1
-            return self._finish(self._kept(agreement.with_nodes(self.reader, snapshot, watched)))
+            snapshot = self._unless_hidden(agreement.with_nodes, snapshot, watched)
+            return self._finish(self._kept(snapshot))
 
         snapshot = self._attempt(poll)
         self.seconds["jobs"] = self._clock.monotonic() - started - sum(self.seconds.values())
@@ -181,12 +182,21 @@ class LiveCluster:
         targets = list(job.awaited)
         if scheduled := snapshot.scheduled(job):
             targets += [m.blocker for m in scheduled.messages if m.blocker and m.blocker.isdigit()]
+        return self._unless_hidden(relatives.with_targets, snapshot, targets[:_MOST_RELATIVES])
+
+    def _unless_hidden(
+        self,
+        read: Callable[[Reader, Snapshot, Collection[str]], Snapshot],
+        snapshot: Snapshot,
+        ids: Collection[str],
+    ) -> Snapshot:
+        """The server may refuse to show an ordinary user others' jobs, which then stay unknown."""
         try:
-            return relatives.with_targets(self.reader, snapshot, targets[:_MOST_RELATIVES])
+            return read(self.reader, snapshot, ids)
         except ReadError:
             if rights.granted(snapshot.server, self.identity) > Rights.USER:
                 raise
-            return snapshot  # the server may hide other users' jobs, which then stay unknown
+            return snapshot
 
     def _with_sources(
         self, snapshot: Snapshot, needs: Collection[str], only: str | None
