@@ -8,7 +8,7 @@ import click
 
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.offers import Offer
-from torquewatch.system.text import clip, counted, listed, printable, span
+from torquewatch.system.text import counted, listed, printable, span
 
 _SHOWN = 15
 
@@ -19,8 +19,13 @@ def offer_lines(offer: Offer, everything: bool) -> Iterator[str]:
     yield click.style(f"\n{rules}  ({counted(len(decisions), 'repair')})", bold=True)
     commands = ["; ".join(map(shlex.join, d.commands)) for d in decisions]
     yield from _table(decisions, "WOULD RUN", commands, everything)
-    yield from _notes("found", [d.finding.summary for d in decisions])
-    yield from _notes("note", [d.reason.removeprefix("due now").lstrip("; ") for d in decisions])
+    for finding in {d.finding.rule.name: d.finding for d in decisions}.values():
+        yield printable(f"  for example {finding.subject}: {finding.summary}")
+    notes = Counter(d.reason.removeprefix("due now").lstrip("; ") for d in decisions)
+    for note, count in notes.items():
+        share = f" on {count:,} of them" if count < len(decisions) else ""
+        if note:
+            yield printable(f"  note{share}: {note}")
 
 
 def left_lines(decisions: Sequence[Decision], everything: bool) -> Iterator[str]:
@@ -50,10 +55,3 @@ def _table(
         owners = Counter(d.finding.job.owner for d in rest if d.finding.job).most_common()
         whose_else = listed([f"{owner} {count:,}" for owner, count in owners])
         yield printable(f"  ... and {len(rest):,} more ({whose_else}); --all shows them")
-
-
-def _notes(label: str, texts: Sequence[str]) -> Iterator[str]:
-    """The commonest few, since the jobs of one cause mostly share their text."""
-    for text, count in Counter(filter(None, texts)).most_common(3):
-        share = f" ({count:,} of them)" if count < len(texts) else ""
-        yield printable(f"  {label}{share}: {clip(text)}")
