@@ -1,6 +1,7 @@
 """What `check` looks at: each fault, with its fix."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +19,7 @@ _CHANGING_COMMANDS = {
     "qalter": ("comment", "alter"), "qhold": ("hold",), "qrls": ("release",),
     "qrerun": ("requeue",), "qdel": ("delete", "purge"),
 }  # fmt: skip
+_OLDEST_SQLITE = (3, 16)  # the journal reads its size through pragma_page_count
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,14 @@ def _settings(watchdog: Watchdog) -> Iterator[Check]:
 
 
 def _journal(watchdog: Watchdog) -> Iterator[Check]:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        text = (
+            f"this Python uses SQLite {sqlite3.sqlite_version}, and the journal needs "
+            f"{'.'.join(map(str, _OLDEST_SQLITE))} or later"
+        )
+        fix = "install torquewatch from the archive, which has its own SQLite: see docs/install.md"
+        yield Check("fault", "journal", text, fix)
+        return
     folder = watchdog.site.config.state_dir
     memory, fault = watchdog.borrow_state()
     nearest = next(filter(os.path.exists, (watchdog.journal.path, folder, *folder.parents)))
