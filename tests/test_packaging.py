@@ -70,6 +70,8 @@ def test_the_commented_config_shows_the_defaults(tmp_path):
         "textfile",
         "domain",
         "administrator",
+        "contact",
+        "notify",
     )
     lines = [re.sub(r"^#(?=\w)", "", line) for line in cli("export", "config").stdout.splitlines()]
     (path := tmp_path / "c.toml").write_text("\n".join(lines))

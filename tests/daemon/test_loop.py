@@ -153,3 +153,20 @@ def test_it_stops_while_the_server_hangs(daemon):
     eventually((daemon.folder / "hung").exists)
     daemon.process.terminate()
     assert daemon.process.wait(60) == 0
+
+
+@pytest.mark.slow
+def test_a_hung_sendmail_delays_no_poll_and_its_mail_outlives_a_restart(daemon):
+    daemon.script("sendmail", f"touch {daemon.folder}/hung; sleep 600")
+    mail = {"administrator": "root", "sendmail": f"{daemon.folder}/bin/sendmail"}
+    daemon.logs("poll:")
+    daemon.configure(command_timeout="1h", mail=mail)
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually((daemon.folder / "hung").exists)
+    polls = len(daemon.logs("poll:"))
+    eventually(lambda: len(daemon.logs("poll:")) > polls + 1)
+    daemon.process.terminate()
+    assert daemon.process.wait(60) == 0
+    daemon.script("sendmail", f"cat >> {daemon.folder}/mailbox")
+    daemon.process = daemon.start(daemon.log)
+    eventually(lambda: "In the last 24 hours" in (daemon.folder / "mailbox").read_text())

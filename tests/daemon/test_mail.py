@@ -1,81 +1,122 @@
-from email import message_from_bytes, policy
+"""Mail to owners, and the daily summary."""
 
-from tests.helpers import failed_stage_in
-from torquewatch.daemon.mail import send_mail
-from torquewatch.system.process import Result
+from tests.daemon.post import Post
+from tests.helpers import failed_stage_in, orphan
+from torquewatch.journal.state import Event
 
-
-class Mailbox:
-    def __init__(self, watcher):
-        self.watcher, self.messages, self.status = watcher, [], 0
-        run = watcher.run
-        watcher.run = lambda argv, timeout, stdin=b"": (
-            self._deliver(argv, stdin)
-            if argv[0].endswith("sendmail")
-            else run(argv, timeout, stdin)
-        )
-
-    def _deliver(self, argv, data):
-        if not self.status:
-            self.messages.append((argv[1:], message_from_bytes(data, policy=policy.default)))
-        return Result(argv, self.status)
-
-    def polls(self, minutes):
-        for _ in range(minutes):
-            self.watcher.lab.clock.sleep(60)
-            watchdog = self.watcher.watchdog
-            watchdog.poll(after=lambda poll, watchdog=watchdog: send_mail(watchdog, poll))
+OWNERS = {"owners": True}
 
 
-def test_an_owner_gets_one_digest_and_no_repeat(sim, watch):
-    jobs = [failed_stage_in(sim) for _ in range(3)]
-    box = Mailbox(watch(sim, mail={"owners": True, "domain": "example.org"}))
-    box.polls(60)
-    assert box.messages == [], "nothing is sent while it is still being retried"
-    box.polls(150)
-    box.watcher.restart()
-    box.polls(60)
-    ((arguments, message),) = box.messages
-    assert arguments == ("-i", "--", "alice@example.org")
-    assert all(f"qrls {job}" in message.get_content() for job in jobs)
+def test_an_owner_hears_of_the_start_and_of_the_hand_over_and_no_more(sim, watch):
+    jobs = [failed_stage_in(sim) for _ in range(2)]
+    mail = {"owners": True, "domain": "example.org", "contact": "help@example.org"}
+    post = Post(watch(sim, mail=mail, rules={"stage-in-failed": 'retry_after = "1m"'}))
+    post.polls(3)
+    assert post.mails == [], "the fault has not lasted yet"
+    post.polls(12, every=180)
+    post.restart()
+    post.polls(3, every=900)
+    start, end = post.texts("alice@example.org")
+    assert "Trouble: stage-in failed" in start
+    assert all(f"Job {job} (STDIN)" in start and f"qrls {job}" in end for job in jobs)
+    assert end.endswith("For help, contact: help@example.org\n")
+    headers = post.mails[0][1]
+    assert headers["Subject"] == "[head] About 2 of your jobs"
+    assert headers["Reply-To"] == "help@example.org"
 
 
-def test_an_owner_hears_of_a_requeue(sim, watch):
-    sim.start("bob")
-    sim.crash("node03")
-    box = Mailbox(watch(sim, mail={"owners": True}))
-    box.polls(15)
-    assert ["it was requeued" in message.get_content() for _, message in box.messages] == [True]
+def test_an_owner_hears_once_of_a_requeue_on_several_nodes(sim, watch):
+    job = sim.start("bob", "-N wide -l nodes=2:ppn=4")
+    sim.crash(sim.job(job).nodes[0])
+    post = Post(watch(sim, mail=OWNERS))
+    post.polls(14, every=150)
+    assert post.watcher.happened("repaired", job)
+    text = "".join(post.texts("bob"))
+    assert (text.count("it was requeued"), text.count("Trouble:")) == (1, 1)
+    assert post.mails[0][1]["Subject"] == f"[head] About your job {job} (wide)"
+
+
+def test_an_owner_hears_of_a_purge_that_a_person_ran_while_the_daemon_was_stopped(sim, watch):
+    job = sim.start("bob", "-N once -r n")
+    sim.crash(sim.job(job).nodes[0])
+    post = Post(watch(sim, mail=OWNERS, confirm_off=None, trust_down_after="3d"))
+    post.polls(10, every=150)
+    assert ["purged" in text for text in post.texts("bob")] == [False]
+    post.watcher.watchdog.repair(*post.watcher.vouch_for(job))
+    post.restart()
+    post.polls(3, every=900)
+    (_, text) = post.texts("bob")
+    assert f"Job {job} (once)" in text
+    assert "it was purged" in text
+
+
+def test_an_owner_hears_of_a_deletion_under_a_rule_without_advice_for_owners(sim, watch):
+    parent = orphan(sim, watch)
+    post = Post(watch(sim, mail=OWNERS, rules={"orphaned-array": 'after = "1m"'}))
+    post.polls(5)
+    (repaired,) = post.watcher.happened("repaired", parent)
+    (text,) = post.texts("alice")
+    assert all(words in text for words in (parent, "Trouble:", repaired.text))
+
+
+def test_an_owner_is_warned_of_a_deletion_and_hears_of_it(sim, watch):
+    job = sim.submit("alice", "-N huge -l nodes=1:ppn=999")
+    post = Post(watch(sim, mail=OWNERS, rules={"never-fits": 'delete_after = "1d"'}))
+    post.polls(3)
+    post.polls(1, every=900)
+    (warned,) = post.watcher.happened("warned", job)
+    assert "".join(post.texts("alice")).count(warned.text) == 1
+    post.polls(1, every=86400)
+    post.polls(3)
+    assert f"Job {job} (huge)" in post.texts("alice")[-1]
+    assert "it was deleted" in post.texts("alice")[-1]
+
+
+def test_an_owner_hears_that_a_trouble_is_over(sim, watch):
+    sim.must("root", "qmgr -c 'set queue batch started = false'")
+    sim.submit("alice")
+    post = Post(watch(sim, mail=OWNERS, rules={"queue-stopped": 'after = "1m"'}))
+    post.polls(3)
+    sim.must("root", "qmgr -c 'set queue batch started = true'")
+    post.polls(3, every=900)
+    assert ["no longer finds" in text for text in post.texts("alice")] == [False, True]
+
+
+def test_an_events_texts_reach_their_owners_once_however_many(sim, watch):
+    job = sim.start("alice", "-N sums")
+    post = Post(watch(sim, mail=OWNERS))
+    post.polls(1)
+    owners = [{"job": job, "owner": "alice", "text": "It will be deleted on Friday."}]
+    many = [{"job": f"{n}.head", "owner": "bob", "text": "It failed."} for n in range(100, 1200)]
+    post.record(Event(1, "warned", "never-fits", job, "", {"owners": owners + many}))
+    post.polls(1)
+    post.record(Event(2, "warned", "never-fits", job, "", {"owners": owners}))
+    post.restart()
+    post.polls(2, every=900)
+    (text,) = post.texts("alice")
+    assert f"Job {job} (sums)\n  It will be deleted on Friday." in text
+    assert [text.count("It failed.") for text in post.texts("bob")] == [1000, 100]
 
 
 def test_users_text_adds_no_header_or_recipient(sim, watch):
-    assert sim.run("alice", "qsub", "-W", "stagein=a@head:/x\n.\nBcc: eve@example.org\n\n").ok
+    stagein, name = "stagein=a@head:/x\n.\nBcc: eve@example.org\n\n", "=?utf-8?q?=0ABcc:eve?="
+    assert sim.run("alice", "qsub", "-N", name, "-W", stagein).ok
     failed_stage_in(sim, "-oQ/tmp")
-    box = Mailbox(watch(sim, allow=[], mail={"owners": True}))
-    box.polls(10)
-    ((arguments, message),) = box.messages
-    assert (arguments[-1], message["Bcc"]) == ("alice", None)
-    assert "\nBcc" not in message.get_content()
+    post = Post(watch(sim, allow=[], mail=OWNERS))
+    post.polls(8)
+    ((address, message),) = post.mails
+    assert (address, message["Bcc"]) == ("alice", None)
+    assert "\nBcc" not in message.get_content() + message["Subject"]
 
 
-def test_mail_that_was_refused_is_tried_again(sim, watch):
-    failed_stage_in(sim)
-    box = Mailbox(watch(sim, allow=[], mail={"owners": True}))
-    box.status = 75
-    box.polls(10)
-    box.status = 0
-    box.polls(40)
-    assert len(box.messages) == 1
-
-
-def test_the_daily_digest_of_a_dry_run_shows_what_would_be_done(sim, watch):
+def test_the_daily_summary_of_a_dry_run_reaches_each_administrator(sim, watch):
     job = failed_stage_in(sim)
     sim.clock.sleep(400)
-    box = Mailbox(watch(sim, allow=[], mail={"administrator": "root"}))
-    box.polls(30)
-    ((_, message),) = box.messages
-    assert "stage-in-failed: 1 would have been repaired" in message.get_content()
-    assert f"would run: qhold -h o {job}" in message.get_content()
-    sim.clock.sleep(86400)
-    box.polls(2)
-    assert len(box.messages) == 2
+    post = Post(watch(sim, allow=[], mail={"administrator": "root, hpc@example.org"}))
+    post.polls(3)
+    assert [address for address, _ in post.mails] == ["root", "hpc@example.org"]
+    (text,) = post.texts("root")
+    assert "stage-in-failed: 1 would have been repaired" in text
+    assert f"would run: qhold -h o {job}" in text
+    post.polls(1, every=86400)
+    assert len(post.mails) == 4

@@ -42,7 +42,7 @@ def test_root_may_use_the_daemons_state_folder_but_not_its_config(tmp_path):
         site.refuse_unsafe_files()
 
 
-@pytest.mark.parametrize("way", ["missing", "linked", "sendmail"])
+@pytest.mark.parametrize("way", ["missing", "linked", "sendmail", "notify"])
 def test_a_program_that_others_can_put_in_place_is_refused(tmp_path, way):
     (anyones := tmp_path / "anyones").mkdir()
     anyones.chmod(0o1777 if way == "missing" else 0o777)
@@ -51,6 +51,8 @@ def test_a_program_that_others_can_put_in_place_is_refused(tmp_path, way):
         (anyones / "off").symlink_to("/bin/true")
         (tmp_path / "off").symlink_to("anyones/off")
         settings = {"confirm_off": f"{tmp_path}/off"}
+    elif way == "notify":
+        settings = {"notify": f"{anyones}/notify"}
     elif way == "sendmail":
         settings = {"mail": {"owners": True, "sendmail": f"{anyones}/sendmail"}}
     with pytest.raises(ConfigError, match="anyones can be written by anyone"):

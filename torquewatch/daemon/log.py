@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import stat
 import sys
 
 from torquewatch.outputs.history import event_line, shortened
@@ -14,33 +15,45 @@ log = logging.getLogger("torquewatch")
 _MOST_OBSERVATIONS = 100  # a poll; every change is logged, however many there are
 _OBSERVATIONS = ("found", "cleared", "wait", "tell", "would-repair")
 _WARNINGS = ("tell", "left", "failed", "rule-stopped")
+_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, to_journald: bool) -> None:
         super().__init__()
-        self._as_json = as_json
+        self._as_json, self._to_journald = as_json, to_journald
 
     def format(self, record: logging.LogRecord) -> str:
+        """journald takes a leading `<3>` for the line's priority, and removes it."""
+        priority = f"<{_PRIORITIES.get(record.levelno, 7)}>" if self._to_journald else ""
+        return priority + self._line(record)
+
+    def _line(self, record: logging.LogRecord) -> str:
         message, level = super().format(record), record.levelname.lower()
         if self._as_json:
             fields = getattr(record, "fields", {})
             return json.dumps(
                 {"time": iso_time(record.created), "level": level, "message": message, **fields}
             )
-        # systemd's journal adds the time itself.
-        stamp = (
-            ""
-            if "JOURNAL_STREAM" in os.environ or "NOTIFY_SOCKET" in os.environ
-            else f"{local_time(record.created)} "
-        )
+        stamp = "" if self._to_journald else f"{local_time(record.created)} "  # it adds its own
         return f"{stamp}{level}: {printable(message)}"
+
+
+def _stderr_is_journald() -> bool:
+    """JOURNAL_STREAM may be inherited, so it must name stderr. systemd 219 does not set it."""
+    try:
+        status = os.fstat(2)
+    except OSError:
+        return False
+    if stream := os.environ.get("JOURNAL_STREAM"):
+        return stream == f"{status.st_dev}:{status.st_ino}"
+    return "NOTIFY_SOCKET" in os.environ and stat.S_ISSOCK(status.st_mode)
 
 
 def start_logging(as_json: bool) -> None:
     """Sends the log to stderr. Libraries get to log only their errors."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter(as_json))
+    handler.setFormatter(_Formatter(as_json, _stderr_is_journald()))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     log.setLevel(logging.INFO)
 

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from prometheus_client import start_http_server, write_to_textfile
+from prometheus_client import write_to_textfile
 
 from torquewatch import __version__
 from torquewatch.daemon import systemd
+from torquewatch.daemon.courier import Courier
+from torquewatch.daemon.listener import Listener
 from torquewatch.daemon.log import log, log_poll
-from torquewatch.daemon.mail import send_mail
 from torquewatch.daemon.metrics import Metrics
+from torquewatch.daemon.notices import Notices
 from torquewatch.daemon.schedule import PollSchedule
 from torquewatch.journal.locks import Lock
 from torquewatch.site import Site, load_site
@@ -56,6 +58,9 @@ class Daemon:
         self._next_site: Site | None = None
         self._adopt(site)
         self.metrics = Metrics(site)
+        self._listener = Listener(site.config.metrics, self.metrics.registry)
+        self._notices = Notices(site.config.state_dir, self.watchdog.clock)
+        self._courier = Courier(self._notices, site.config, self.watchdog.clock, runner)
         self._stopping = self._reloading = self._polling = False
         self._schedule = PollSchedule(self._poll, site.config.poll_interval / speed)
         folder = site.config.state_dir
@@ -74,8 +79,11 @@ class Daemon:
         with ExitStack() as stack:
             stack.callback(self._lock.close)
             self._keep_lock()
-            if config.metrics.listen:
-                self._serve_metrics(stack)
+            stack.callback(self._listener.close)
+            self._listener.keep_up()
+            stack.callback(self._notices.close)
+            self._courier.start()
+            stack.callback(self._courier.stop)
             self._handle_signals(stack)
             allowed = ", ".join(config.allow) or "nothing (a dry run)"
             log.info(
@@ -115,6 +123,7 @@ class Daemon:
                 if self._is_alive():
                     systemd.notify("WATCHDOG=1")
                 self._schedule.follow_clock()
+                self._listener.keep_up()
                 time.sleep(_TICK)
         finally:
             systemd.notify("STOPPING=1")
@@ -137,14 +146,18 @@ class Daemon:
             if site:
                 self.watchdog.journal.close()
                 self._adopt(site)
+                self._courier.config = site.config
             watchdog = self.watchdog
             self._heartbeat.expect_within(delay)
             poll = watchdog.poll(
-                lambda: not (self._stopping or self._next_site or self._lock_fault),
-                lambda poll: send_mail(watchdog, poll),
+                lambda: not (self._stopping or self._next_site or self._lock_fault)
             )
             delay = poll.delay
-            self._publish(poll)
+            try:
+                self._notices.write(watchdog.site, poll)
+                self._courier.wake()
+            finally:
+                self._publish(poll)
         except BusyError as error:
             self._displaced, self._stopping = error, True
         except MemoryError:
@@ -192,18 +205,6 @@ class Daemon:
             log.info("config reloaded; may do: %s", ", ".join(site.config.allow) or "nothing")
             self._schedule.poll_now()
         systemd.notify("READY=1")
-
-    def _serve_metrics(self, stack: ExitStack) -> None:
-        settings = self.watchdog.site.config.metrics
-        host, port = settings.address
-        try:
-            server, _ = start_http_server(port, host, self.metrics.registry)
-        except OSError as error:
-            raise ConfigError(
-                f"cannot serve metrics on {settings.listen}: {error.strerror}"
-            ) from None
-        stack.callback(server.server_close)
-        stack.callback(server.shutdown)
 
     def _handle_signals(self, stack: ExitStack) -> None:
         if threading.current_thread() is threading.main_thread():

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from torquewatch.cluster.schedule import HoldHistory
-from torquewatch.journal.outbox import Notice, Outbox
+from torquewatch.journal.outbox import Fault, JobUnderRepair, Message, Notice, Outbox
 from torquewatch.journal.state import (
     Control,
     LastPoll,
@@ -67,6 +67,11 @@ PLACES = (
     Place(Observations, "slot_limit_gone_at", "marks", key="slot limit gone", single=True),
     Place(Observations, "scheduler_read_at", "marks", key="scheduler read", single=True),
     Place(Outbox, "notices", "notices", Notice),
+    Place(Outbox, "jobs", "jobs_under_repair", JobUnderRepair),
+    Place(Outbox, "faults", "faults", Fault),
+    Place(Outbox, "messages", "messages", Message),
+    Place(Outbox, "last_event", "last_event", int | None, single=True),
+    Place(Outbox, "cluster", "cluster", str, single=True),
     Place(Outbox, "next_mail_at", "marks", key="next mail "),
     Place(Outbox, "next_digest_at", "marks", key="next digest", single=True),
 )

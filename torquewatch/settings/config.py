@@ -1,6 +1,7 @@
 """The site's torquewatch.toml."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct
 
 from torquewatch.scheduler import kinds
 from torquewatch.settings.toml_file import Duration, convert, read_toml
+from torquewatch.system.text import clip
 
 DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     SchedulerSetting = str
 else:
     SchedulerSetting = Literal["auto", *kinds()]
+
+ADDRESS = re.compile(r"\w[\w.+=-]*(?:@[A-Za-z0-9]+(?:(?:\.|-+)[A-Za-z0-9]+)*)?", re.ASCII)
 
 _NEEDS_PROOF = """'requeue' is allowed, but nothing can prove that a silent node is really off. \
 A node that is only cut off still runs its jobs, and a requeue would start a second copy. Set \
@@ -60,17 +64,46 @@ class Metrics(Struct, frozen=True):
 
 class Mail(Struct, frozen=True):
     owners: bool = False
-    administrator: str = ""
+    administrator: tuple[str, ...] = ()
+    contact: str = ""
     domain: str = ""
     sender: str = "torquewatch"
     sendmail: str = "/usr/sbin/sendmail"
     owner_digest_every: Duration = Duration(900)
+
+    @property
+    def administrators(self) -> list[str]:
+        """One string may hold several addresses."""
+        words = re.findall(r"[^\s,;]+", " ".join(self.administrator))
+        return [*dict.fromkeys(words)]
+
+    def address_of(self, owner: str) -> str:
+        return f"{owner}@{self.domain}" if self.domain else owner
+
+    def __post_init__(self) -> None:
+        for address in self.administrators:
+            if not ADDRESS.fullmatch(address):
+                raise ValueError(
+                    f"administrator: '{clip(address, 60)}' is no plain address like 'root' or "
+                    "'hpc@example.org'"
+                )
+        if not ADDRESS.fullmatch(self.address_of("owner")):
+            raise ValueError(f"domain: '{clip(self.domain, 60)}' is no domain like 'example.org'")
+        named = re.fullmatch(r"[^<>]*<(.*)>", self.sender)
+        if not (
+            self.sender.isprintable() and ADDRESS.fullmatch(named[1] if named else self.sender)
+        ):
+            raise ValueError(
+                f"sender: '{clip(self.sender, 60)}' is no address like 'hpc@example.org' or "
+                "'Cluster <hpc@example.org>'"
+            )
 
 
 class Config(Struct, frozen=True):
     allow: tuple[Word, ...] = ()
     confirm_off: str = ""
     confirm_off_timeout: Duration = Duration(60)
+    notify: str = ""
     trust_down_after: Duration | None = None
     may_be_off: tuple[str, ...] = ()
     poll_interval: Duration = Duration(60)
@@ -88,8 +121,9 @@ class Config(Struct, frozen=True):
     def __post_init__(self) -> None:
         if "requeue" in self.allow and not self.confirm_off and self.trust_down_after is None:
             raise ValueError(_NEEDS_PROOF)
-        if self.confirm_off and not "".join(self.confirm_off_command[:1]).startswith("/"):
-            raise ValueError("confirm_off must start with the full path of a program")
+        for name in ("confirm_off", "notify"):
+            if (line := getattr(self, name)) and not "".join(shlex.split(line)[:1]).startswith("/"):
+                raise ValueError(f"{name} must start with the full path of a program")
         for name in ("poll_interval", "command_timeout", "confirm_off_timeout"):
             if not 1 <= getattr(self, name) <= 86400:
                 raise ValueError(f"{name} must be between 1 s and 1 day")
@@ -102,10 +136,15 @@ class Config(Struct, frozen=True):
         return shlex.split(self.confirm_off)
 
     @property
+    def notify_command(self) -> list[str]:
+        return shlex.split(self.notify)
+
+    @property
     def programs(self) -> list[str]:
         """The site's own programs that the daemon runs."""
-        mails = self.mail.owners or self.mail.administrator
-        return [*self.confirm_off_command[:1], *([self.mail.sendmail] if mails else [])]
+        mails = self.mail.owners or self.mail.administrators
+        sendmail = [self.mail.sendmail] if mails else []
+        return [*self.confirm_off_command[:1], *self.notify_command[:1], *sendmail]
 
     def budget(self, word: Word) -> int:
         limit: int = getattr(self.budgets, word)

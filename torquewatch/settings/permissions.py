@@ -5,7 +5,7 @@ Whoever can write a file that steers an armed daemon has its rights over every j
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from torquewatch.settings.config import Config
@@ -17,7 +17,8 @@ def refuse_unsafe_files(config: Config, settings: Iterable[Path]) -> None:
     if not config.allow:
         return
     owners = {0, os.geteuid()}
-    programs = [*config.programs, *config.command_path, *_scripts(config)]
+    scripts = [*_scripts(config.confirm_off_command), *_scripts(config.notify_command)]
+    programs = [*config.programs, *config.command_path, *scripts]
     # A settings file that is missing is checked when it is first loaded; a program is not.
     paths = [*filter(os.path.exists, settings), *map(Path, filter(os.path.isabs, programs))]
     checks = [(path, owners) for path in paths]
@@ -33,11 +34,15 @@ def refuse_unsafe_files(config: Config, settings: Iterable[Path]) -> None:
 
 
 def unsafe_confirm_off(config: Config) -> str:
-    """Says how another user could change the confirm_off program, or returns "".
+    return unsafe_command(config.confirm_off_command)
+
+
+def unsafe_command(command: Sequence[str]) -> str:
+    """Says how another user could change one of the site's commands, or returns "".
 
     It is checked before each run, since nothing reloads when that file changes.
     """
-    paths = map(Path, [config.confirm_off_command[0], *_scripts(config)])
+    paths = map(Path, [command[0], *_scripts(command)])
     return next(filter(None, map(unsafe_program, paths)), "")
 
 
@@ -46,9 +51,9 @@ def unsafe_program(path: Path) -> str:
     return _writable_by_others(path, {0, os.geteuid()})
 
 
-def _scripts(config: Config) -> list[str]:
-    """Returns the files among confirm_off's arguments, as in `/bin/sh /etc/torquewatch/off`."""
-    return [*filter(os.path.isfile, filter(os.path.isabs, config.confirm_off_command[1:]))]
+def _scripts(command: Sequence[str]) -> list[str]:
+    """Returns the files among a command's arguments, as in `/bin/sh /etc/torquewatch/off`."""
+    return [*filter(os.path.isfile, filter(os.path.isabs, command[1:]))]
 
 
 def _writable_by_others(path: Path, trusted_users: set[int]) -> str:
