@@ -61,5 +61,5 @@ def test_a_command_that_others_can_now_write_is_not_run(sim, watch, tmp_path, ca
     command.chmod(0o755)
     post.status = 1
     post.polls(2)
-    assert "notify exited 1" in caplog.text
+    assert caplog.messages[-1].endswith("exited 1")
     assert "secret" not in caplog.text

@@ -73,12 +73,11 @@ def test_an_owner_is_warned_of_a_deletion_and_hears_of_it(sim, watch):
 
 
 def test_an_owner_hears_that_a_trouble_is_over(sim, watch):
-    sim.must("root", "qmgr -c 'set queue batch started = false'")
-    sim.submit("alice")
-    post = Post(watch(sim, mail=OWNERS, rules={"queue-stopped": 'after = "1m"'}))
+    job = sim.submit("alice", "-l nodes=1:ppn=999")
+    post = Post(watch(sim, allow=[], mail=OWNERS))
     post.polls(3)
-    sim.must("root", "qmgr -c 'set queue batch started = true'")
-    post.polls(3, every=900)
+    sim.must("alice", f"qalter -l nodes=1:ppn=1 {job}")
+    post.polls(2, every=900)
     assert ["no longer finds" in text for text in post.texts("alice")] == [False, True]
 
 

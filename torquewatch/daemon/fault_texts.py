@@ -10,9 +10,8 @@ _MOST_FINDINGS = 100
 
 
 def title(news: News, cluster: str) -> str:
-    if news.status == "ended":
-        return f"[{cluster}] Ended: {news.outcome}"
-    return f"[{cluster}] Critical: {news.fault.summary}"
+    word = "Ended" if news.status == "ended" else "Critical"
+    return f"[{cluster}] {word}: {news.fault.summary}"
 
 
 def lines(news: News, cluster: str, state: State) -> list[str]:

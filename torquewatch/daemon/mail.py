@@ -11,6 +11,7 @@ from torquewatch.system.text import clip, printable
 
 _ASCII = default.clone(cte_type="7bit")
 _LONGEST_SUBJECT = 160
+_LONGEST_LINE = 998  # by RFC 5322
 
 
 def compose(settings: Mail, address: str, subject: str, lines: Iterable[str], now: float) -> str:
@@ -24,5 +25,8 @@ def compose(settings: Mail, address: str, subject: str, lines: Iterable[str], no
     message["Date"] = formatdate(now, localtime=True)
     message["Message-ID"] = make_msgid(domain=socket.gethostname())
     message["Auto-Submitted"] = "auto-generated"
-    message.set_content("\n".join(map(printable, lines)))
+    shown = [*map(printable, lines)]
+    # Left to itself, the library would encode every long line, and break the commands in it.
+    plain = all(line.isascii() and len(line) <= _LONGEST_LINE for line in shown)
+    message.set_content("\n".join(shown), cte="7bit" if plain else "quoted-printable")
     return message.as_string()
