@@ -9,6 +9,7 @@ from pathlib import Path
 from prometheus_client import generate_latest
 
 from benchmarks import peers
+from benchmarks.journal import time_journal
 from benchmarks.measure import (
     TORQUEWATCH,
     Cost,
@@ -19,13 +20,10 @@ from benchmarks.measure import (
 )
 from tests.lab.library import RunnerWithLibrary
 from torquewatch.daemon.metrics import Metrics
-from torquewatch.journal.state import Event
-from torquewatch.journal.store import Journal
 from torquewatch.settings.config import Config
 from torquewatch.simulator.cluster import SimulatedCluster
 from torquewatch.simulator.listings import job_attributes
 from torquewatch.site import Site, load_rules
-from torquewatch.system.clock import Clock
 from torquewatch.watchdog import Watchdog
 
 MIXES = ("pipeline", "arrays", "environments", "requests", "findings")
@@ -128,21 +126,6 @@ def time_saved_report(folder, planted):
     return time_command(report, 3, check=check)
 
 
-def time_history(folder, entries):
-    journal = Journal(folder / f"history-{entries}", Clock())
-    detail = {"evidence": {"state": "W", "substate": 37}}
-    events = [
-        Event(0, "found", "stage-in-failed", f"{n // 10}.head", "stage-in failed", detail)
-        for n in range(entries)
-    ]
-    journal.save(journal.load(), events)
-    config = folder / "history.toml"
-    config.write_text(f'state_dir = "{journal.path.parent}"\n')
-    for words in (["history"], ["history", "4711"], ["status"]):
-        cost = time_command([*TORQUEWATCH, "-c", config, *words], 5)
-        print_row(f"{' '.join(words)}, {entries:,} entries", Cost(cost.seconds))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
@@ -167,10 +150,8 @@ def main():
                 print_row("daemon's first poll, own CPU time", first)
                 print_row("daemon's later polls, own CPU time", later)
                 print_row("scrape", scrape)
-    print_heading("journal")
-    with tempfile.TemporaryDirectory() as name:
-        for size in options.sizes:
-            time_history(Path(name), 10 * size)
+    for size in options.sizes:
+        time_journal("armed", 10 * size)
 
 
 if __name__ == "__main__":

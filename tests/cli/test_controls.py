@@ -74,3 +74,24 @@ def test_ignore_can_be_ended_and_a_stopped_rule_restarted(live, armed):
     run(armed, "resume", "--rule", "stage-in-failed")
     armed.poll()
     assert armed.changes
+
+
+def test_several_jobs_are_ignored_and_ended_together(live, armed):
+    jobs = [failed_stage_in(live) for _ in range(3)]
+    assert run(armed, "ignore", "1", "x", "--why", "mine", "--for", "1h").exit_code == 2
+    run(armed, "ignore", *jobs[:2], "--why", "mine", "--for", "1h")
+    armed.watch(400)
+    assert [bool(armed.changes_to(job)) for job in jobs] == [False, False, True]
+    assert "job 2 is ignored" in run(armed, "history", "2").stdout
+    assert "job 3 was not ignored" in run(armed, "ignore", "1", "2", "3", "--end").stdout
+    assert armed.watchdog.journal.load().controls == {}
+
+
+def test_a_nodes_short_name_covers_its_full_one(live, armed):
+    live.crash("node03")
+    run(armed, "ignore", "--node", "node03.a.org", "--why", "mine", "--for", "1h")
+    armed.watch(900)
+    assert "is ignored" in armed.decision("node03").reason
+    for other in ("node0", "node03.b.org"):
+        assert "nothing to end" in run(armed, "ignore", "--node", other, "--end").stdout
+    assert "node03.a.org is no longer" in run(armed, "ignore", "--node", "node03", "--end").stdout

@@ -23,7 +23,7 @@ SUMMARIES = {
     "export": "Print a file that comes with the program.",
     "fits": "Say whether a request could ever run here.",
     "history": "Show what was seen and done, or the whole story of one job.",
-    "ignore": "Leave a job, user, queue or node alone for a time.",
+    "ignore": "Leave jobs, a user, a queue or a node alone for a time.",
     "pause": "Stop all repairs for a time. The daemon keeps watching.",
     "repair": "Show the plan, ask, and carry it out.",
     "report": "Say what is stuck and why. Changes nothing.",
@@ -31,6 +31,7 @@ SUMMARIES = {
     "rules": "List, show and test the rules.",
     "run": "Watch the cluster, and repair what the config allows.",
     "status": "Show what the daemon may do, has left to spend, and is waiting for.",
+    "summary": "Count the jobs that were stuck and repaired, and the core-hours freed.",
 }
 
 

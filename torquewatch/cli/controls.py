@@ -2,7 +2,7 @@
 
 import getpass
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -11,9 +11,10 @@ import click
 from msgspec.structs import replace
 
 from torquewatch.cli import options
+from torquewatch.journal.daemon_lock import is_polling
 from torquewatch.journal.state import Control, Event, State
 from torquewatch.journal.store import Journal
-from torquewatch.plan.controls import describe
+from torquewatch.plan.controls import describe, is_about
 from torquewatch.settings.config import load_config
 from torquewatch.settings.toml_file import parse_duration
 from torquewatch.system.clock import Clock
@@ -28,18 +29,31 @@ until_option = click.option(
 )
 
 
-Edit = tuple[State, str]  # the new state, and what was done; empty if nothing was
+Edit = tuple[State, list[tuple[str, str]]]  # the new state, and each subject with what was done
 
 
-def end_control(state: State, key: str, done: str) -> Edit:
-    """Removes the control `key`, in any letter case."""
-    kept = {other: c for other, c in state.controls.items() if other.lower() != key.lower()}
-    return replace(state, controls=kept), done if len(kept) < len(state.controls) else ""
+def end_pause(state: State) -> Edit:
+    kept = {key: other for key, other in state.controls.items() if other.kind != "pause"}
+    return replace(state, controls=kept), [("", "resumed")] if kept != state.controls else []
 
 
 def restart_rule(state: State, name: str) -> Edit:
     kept = {other: health for other, health in state.rules.items() if other != name}
-    return replace(state, rules=kept), f"{name} restarted" if name in state.rules else ""
+    return replace(state, rules=kept), [("", f"{name} restarted")] if name in state.rules else []
+
+
+def end_ignores(config: Path | None, kind: Kind, targets: Sequence[str]) -> None:
+    def end(state: State) -> Edit:
+        kept, done = dict(state.controls), []
+        for target in targets:
+            named = [key for key, c in state.controls.items() if is_about(c, kind, target)]
+            ended = [kept.pop(key) for key in named if key in kept]
+            done += [(c.target, f"{c.key} is no longer ignored") for c in ended]
+            if not named and len(targets) > 1:
+                click.echo(printable(f"{kind} {target} was not ignored"))
+        return replace(state, controls=kept), done
+
+    change(config, end)
 
 
 def seconds_until_end(length: str | None, until: str | None) -> float:
@@ -62,41 +76,45 @@ def _who() -> str:
     return os.environ.get("SUDO_USER") or getpass.getuser()
 
 
-def set_control(
-    config: Path | None, kind: Kind, target: str, why: str | None, seconds: float
+def set_controls(
+    config: Path | None, kind: Kind, targets: Sequence[str], why: str | None, seconds: float
 ) -> None:
     if not why:
         raise click.UsageError("give a reason with --why")
+    reason = clip(why).encode(errors="replace").decode()
 
     def add(state: State) -> Edit:
         now = state.timeline.steady
-        control = Control(
-            kind, target, _who(), clip(why).encode(errors="replace").decode(), now + seconds
-        )
-        others = end_control(state, control.key, "")[0].controls
-        in_force = {key: other for key, other in others.items() if other.until > now}
-        return replace(state, controls=in_force | {control.key: control}), describe(control, now)
+        added = [Control(kind, target, _who(), reason, now + seconds) for target in targets]
+        kept = {
+            key: other
+            for key, other in state.controls.items()
+            if other.until > now and not any(is_about(other, kind, target) for target in targets)
+        }
+        done = [(control.target, describe(control, now)) for control in added]
+        return replace(state, controls=kept | {control.key: control for control in added}), done
 
-    change(config, target, add)
+    change(config, add)
 
 
-def change(config: Path | None, subject: str, edit: Callable[[State], Edit]) -> None:
+def change(config: Path | None, edit: Callable[[State], Edit]) -> None:
     """Applies `edit` to the journal, and prints what it did."""
     clock = Clock()
     journal = Journal(load_config(options.config_path(config)).state_dir, clock)
     is_new = os.geteuid() == 0 and not journal.path.parent.exists()
     state, done = edit(journal.load())
     if done:
-        text = done if f"by {_who()}" in done else f"{done}, by {_who()}"
-        journal.save(state, [Event(clock.wall(), "control", "", subject, text)])
-    click.echo(printable(done or "There was nothing to end."))
+        by = f"by {_who()}"
+        signed = ((subject, text if by in text else f"{text}, {by}") for subject, text in done)
+        journal.save(state, [Event(clock.wall(), "control", "", *entry) for entry in signed])
+    click.echo("\n".join(printable(text) for _, text in done) or "There was nothing to end.")
     if is_new and (folder := journal.path.parent).stat().st_uid == 0:
         click.echo(
             f"Created {folder} for root. If the daemon runs as another user: "
             f"chown -R USER: {folder}",
             err=True,
         )
-    if not state.is_watched:
+    if not is_polling(state, journal.path.parent):
         click.echo(
             f"No daemon is polling with {journal.path}. If one runs with another config, this has "
             "not reached it: name that config with --config.",

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +50,19 @@ def selection_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def selecting(**given: Any) -> None:
-        kinds = (given.pop(kind) for kind in ("rules", "users", "queues", "nodes"))
-        names = ([n.strip() for text in kind for n in text.split(",")] for kind in kinds)
-        command(selection=Selection(*names), **given)
+        kinds = ("rule", "user", "queue", "node")
+        selection = Selection(*(names(given.pop(f"{kind}s"), f"--{kind}") for kind in kinds))
+        command(selection=selection, **given)
 
     return selecting
+
+
+def names(given: Iterable[str], option: str) -> list[str]:
+    """The names of a repeated option. An empty one, as from an unset variable, is refused."""
+    found = [name.strip() for text in given for name in text.split(",")]
+    if not all(name and name.isprintable() for name in found):
+        raise click.BadParameter("give a name, or several with commas between", param_hint=option)
+    return found
 
 
 def config_path(given: Path | None) -> Path | None:

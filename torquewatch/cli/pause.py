@@ -12,4 +12,4 @@ from torquewatch.cli import controls, options
 @controls.until_option
 def pause(config: Path | None, why: str | None, length: str | None, until: str | None) -> None:
     """Stop all repairs for a time. The daemon keeps watching."""
-    controls.set_control(config, "pause", "", why, controls.seconds_until_end(length, until))
+    controls.set_controls(config, "pause", [""], why, controls.seconds_until_end(length, until))

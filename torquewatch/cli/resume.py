@@ -13,9 +13,9 @@ from torquewatch.system.text import unknown_name
 def resume(config: Path | None, rule: str | None) -> None:
     """End a pause, or restart a stopped rule."""
     if rule is None:
-        controls.change(config, "", lambda state: controls.end_control(state, "pause", "resumed"))
+        controls.change(config, controls.end_pause)
         return
     name, known = rule.lower(), common.open_site(config).rules
     if name not in known:
         raise ConfigError(unknown_name("rule", rule, known))
-    controls.change(config, "", lambda state: controls.restart_rule(state, name))
+    controls.change(config, lambda state: controls.restart_rule(state, name))

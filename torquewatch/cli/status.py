@@ -1,24 +1,53 @@
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from torquewatch.cli import common, options
+from torquewatch.journal.daemon_lock import is_polling
 from torquewatch.journal.state import State
 from torquewatch.journal.store import Journal
+from torquewatch.outputs import nagios
 from torquewatch.outputs import status as outputs
-from torquewatch.settings.config import load_config
+from torquewatch.settings.config import Config, load_config
 from torquewatch.system.clock import Clock
+from torquewatch.system.errors import TorquewatchError, cannot_open
 
 
 @click.command()
 @options.config_option
-@options.format_option
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(["text", "json", "nagios"], case_sensitive=False),
+    default="text",
+    help="Text for people, JSON, or the line and exit status of a monitoring plugin.",
+)
 def status(config: Path | None, output: str) -> None:
     """Show what the daemon may do, has left to spend, and is waiting for."""
-    settings = load_config(options.config_path(config))
-    journal = Journal(settings.state_dir, Clock(), writable=False)
-    state = journal.load() if journal.was_created else State()
-    if output == "json":
-        common.print_json(outputs.as_json(settings, state))
+    if output == "nagios":
+        level, line = _as_plugin(config)
+        click.echo(line)
+        sys.exit(int(level))
+    elif output == "json":
+        common.print_json(outputs.as_json(*_read(config)))
     else:
-        common.print_lines(outputs.as_text(settings, state))
+        common.print_lines(outputs.as_text(*_read(config)))
+
+
+def _read(config: Path | None) -> tuple[Config, State, bool]:
+    settings = load_config(options.config_path(config))
+    with closing(Journal(settings.state_dir, Clock(), writable=False)) as journal:
+        state = journal.load() if journal.was_created else State()
+    return settings, state, is_polling(state, settings.state_dir)
+
+
+def _as_plugin(config: Path | None) -> tuple[nagios.Level, str]:
+    """A plugin gives its own failure on stdout, as UNKNOWN. Our usual 2 would mean CRITICAL."""
+    try:
+        _, state, polling = _read(config)
+    except (TorquewatchError, OSError) as error:
+        why = cannot_open(error) if isinstance(error, OSError) else str(error)
+        return nagios.Level.UNKNOWN, nagios.line(nagios.Level.UNKNOWN, why)
+    return nagios.check(state, polling)

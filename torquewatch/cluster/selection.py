@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from torquewatch.cluster.node import is_same_node
+from torquewatch.system.errors import ConfigError
+from torquewatch.system.text import unknown_name
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,15 @@ class Selection:
 
     def __bool__(self) -> bool:
         return bool(self.rules or self.users or self.queues or self.nodes)
+
+    def __str__(self) -> str:
+        kinds = {"rule": self.rules, "user": self.users, "queue": self.queues, "node": self.nodes}
+        return ", ".join(f"{kind} {' or '.join(names)}" for kind, names in kinds.items() if names)
+
+    def refuse_unknown_rules(self, known: Collection[str]) -> None:
+        for name in self.rules:
+            if name.lower() not in known:
+                raise ConfigError(unknown_name("rule", name, known))
 
     def covers(self, rule: str, user: str, queue: str, nodes: Iterable[str]) -> bool:
         """`nodes` are those that a job runs on, or the node that a finding is about."""

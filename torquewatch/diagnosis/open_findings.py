@@ -32,7 +32,7 @@ def track(
         seen, ctime = tracked.get(key), finding.job.ctime if finding.job else None
         if seen is None or (seen.ctime != ctime and None not in (seen.ctime, ctime)):
             seen = OpenFinding(finding.rule.name, finding.subject, ctime, view.steady)
-            detail = {**_about(finding), "evidence": finding.evidence}
+            detail = {**_about(finding, view.now), "evidence": finding.evidence}
             events.append(
                 Event(view.now, "found", seen.rule, seen.subject, finding.summary, detail)
             )
@@ -46,7 +46,7 @@ def track(
     return tracked, events
 
 
-def _about(finding: Finding) -> dict[str, object]:
+def _about(finding: Finding, now: float) -> dict[str, object]:
     """What `history` selects by and `summary` counts by, long after the job has gone."""
     job, cause = finding.job, finding.cause
     return {
@@ -55,6 +55,8 @@ def _about(finding: Finding) -> dict[str, object]:
         "nodes": finding.nodes,
         "cores": finding.cores,
         "cause": "" if cause is None or is_job_id(cause) else cause,
+        "since": min(finding.since or now, now),
+        "note": finding.rule.is_a_note,
     }
 
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -170,14 +170,14 @@ class Journal:
         query = f"SELECT at, kind, rule, subject, text, detail FROM events {where} ORDER BY id DESC"
         with self._transaction() as database:
             rows = database.execute(f"{query} LIMIT ?", [*values, most]).fetchall()
-            return list(_events(reversed(rows)))
+            return list(as_events(reversed(rows)))
 
     def events_after(self, number: int, most: int) -> dict[int, Event]:
         """The first `most` events that follow the event with this number, by their numbers."""
         query = "SELECT id, at, kind, rule, subject, text, detail FROM events WHERE id > ?"
         with self._transaction() as database:
             rows = database.execute(f"{query} ORDER BY id LIMIT ?", [number, most]).fetchall()
-            return dict(zip((r[0] for r in rows), _events(r[1:] for r in rows), strict=True))
+            return dict(zip((r[0] for r in rows), as_events(r[1:] for r in rows), strict=True))
 
     def last_event_number(self) -> int:
         with self._transaction() as database:
@@ -188,6 +188,10 @@ class Journal:
         with self._transaction() as database:
             query = "SELECT kind, rule, count(*) FROM events WHERE at > ? GROUP BY kind, rule"
             return Counter({(kind, rule): n for kind, rule, n in database.execute(query, [since])})
+
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """One unchanging view, for queries that are kept in files of their own."""
+        return self._transaction()
 
     @contextmanager
     def _transaction_since_load(self, mode: str = "") -> Iterator[sqlite3.Connection]:
@@ -253,7 +257,7 @@ def _newest_event(database: sqlite3.Connection) -> tuple[int, float] | None:
     return (row[0], row[1]) if row else None
 
 
-def _events(rows: Iterable[tuple[float, str, str, str, str, str]]) -> Iterator[Event]:
+def as_events(rows: Iterable[tuple[float, str, str, str, str, str]]) -> Iterator[Event]:
     for at, kind, rule, subject, text, detail in rows:
         yield Event(at, kind, rule, subject, text, msgspec.json.decode(detail))
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from torquewatch.cluster.selection import Selection
 from torquewatch.diagnosis.rules import SEVERITIES
 from torquewatch.journal.state import LastPoll
 from torquewatch.plan.assess import Assessment
@@ -41,13 +42,16 @@ def record_poll(assessment: Assessment, next_by: float, allow: tuple[str, ...]) 
     )
 
 
-def one_line(assessment: Assessment) -> str:
+def one_line(assessment: Assessment, selection: Selection | None = None) -> str:
+    """With a selection, `assessment` has only the findings that are in it."""
     snapshot = assessment.snapshot
     if "jobs" in snapshot.failed:
         return "the cluster could not be read"
     seen = f"{counted(snapshot.size, 'job')}, {counted(len(snapshot.nodes), 'node')}"
     if snapshot.unread:
         seen += f", {len(snapshot.unread):,} of the jobs not read yet"
+    if selection:
+        seen += f"; only for {selection}"
     stuck = assessment.stuck
     notes = len(assessment.decisions) - len(stuck)
     mention = f", {counted(notes, 'note')}" if notes else ""
@@ -55,7 +59,8 @@ def one_line(assessment: Assessment) -> str:
         return seen + mention
     if not stuck:
         partly = snapshot.failed or assessment.blocked or assessment.missed_jobs
-        return f"{seen}: nothing stuck{' in what could be checked' if partly else ''}{mention}"
+        nothing = "no finding" if selection else "nothing stuck"
+        return f"{seen}: {nothing}{' in what could be checked' if partly else ''}{mention}"
     verdicts: Counter[str] = Counter(decision.verdict for decision in stuck)
     words = {"repair": "to repair", "wait": "waiting", "tell": "for a person"}
     parts = ", ".join(

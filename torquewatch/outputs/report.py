@@ -1,5 +1,6 @@
 """The report, as text for people and as JSON."""
 
+import dataclasses
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -10,23 +11,27 @@ import click
 from torquewatch.diagnosis.matching import MOST_NOTES
 from torquewatch.outputs.grouping import Group, core_hours, group
 from torquewatch.outputs.last_poll import one_line
+from torquewatch.outputs.selecting import Scope
 from torquewatch.plan.assess import Assessment
 from torquewatch.plan.decision import Decision
 from torquewatch.system.text import counted, iso_time, listed, local_time, printable
 
 SHOWN_IN_A_GROUP = 10
 SHOWN_GROUPS = 25
+_WHOLE = Scope()
 _COLOURS = {"repair": "green", "wait": "yellow", "tell": "red"}
 
 
-def as_json(assessment: Assessment) -> dict[str, Any]:
+def as_json(assessment: Assessment, scope: Scope = _WHOLE) -> dict[str, Any]:
     snapshot = assessment.snapshot
     return {
         "taken_at": iso_time(snapshot.taken_at),
         "jobs": snapshot.size,
         "nodes": len(snapshot.nodes),
         "scheduler": snapshot.policy.kind,
-        "unknown": assessment.unknown,
+        "selection": dataclasses.asdict(scope.selection) if scope.selection else None,
+        "left_out": scope.left_out,
+        "unknown": [*assessment.unknown, *scope.doubts],
         "findings": [
             decision_as_json(decision) | {"fault": grouped.fault}
             for grouped in group(assessment.decisions)
@@ -55,9 +60,12 @@ def decision_as_json(decision: Decision) -> dict[str, Any]:
     }
 
 
-def as_text(assessment: Assessment, everything: bool = False) -> Iterator[str]:
+def as_text(
+    assessment: Assessment, everything: bool = False, scope: Scope = _WHOLE
+) -> Iterator[str]:
     yield click.style(
-        f"{local_time(assessment.snapshot.taken_at)}  {one_line(assessment)}", bold=True
+        f"{local_time(assessment.snapshot.taken_at)}  {one_line(assessment, scope.selection)}",
+        bold=True,
     )
     groups = group(assessment.decisions)
     for grouped in groups if everything else groups[:SHOWN_GROUPS]:
@@ -66,9 +74,11 @@ def as_text(assessment: Assessment, everything: bool = False) -> Iterator[str]:
     if not everything and (rest := groups[SHOWN_GROUPS:]):
         findings = counted(sum(len(grouped.decisions) for grouped in rest), "finding")
         yield f"\n... and {findings} with {len(rest):,} less harmful causes; --all shows them"
-    if assessment.unknown:
+    if scope.left_out:
+        yield f"\nOutside this selection: {counted(scope.left_out, 'finding')}"
+    if unknown := [*assessment.unknown, *scope.doubts]:
         yield click.style("\nNot known", bold=True)
-        yield from (f"  {printable(line)}" for line in assessment.unknown)
+        yield from (f"  {printable(line)}" for line in unknown)
 
 
 def decision_lines(decision: Decision, width: int = 0) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What people have told torquewatch to leave alone."""
 
 from torquewatch.cluster.ids import is_member, names_job, parent_of
+from torquewatch.cluster.node import is_same_node
 from torquewatch.diagnosis.findings import Finding
 from torquewatch.journal.state import Control, State
 from torquewatch.system.text import span
@@ -19,10 +20,19 @@ def describe(control: Control, now: float) -> str:
     return f"{what} for another {span(control.until - now)}, by {control.who}: {control.why}"
 
 
+def is_about(control: Control, kind: str, target: str) -> bool:
+    """Whether a person who types `target` means this control."""
+    if control.kind != kind:
+        return False
+    if kind == "node":
+        return is_same_node(control.target, target)
+    return control.target.lower() == target.lower()
+
+
 def ignores(control: Control, finding: Finding) -> bool:
     job, target = finding.job, control.target.lower()
     if job is None:
-        return control.kind == "node" and finding.subject.lower() == target
+        return control.kind == "node" and is_same_node(target, finding.subject)
     match control.kind:
         case "job":
             ids = [job.id, parent_of(job.id)] if is_member(job.id) else [job.id]
@@ -32,6 +42,5 @@ def ignores(control: Control, finding: Finding) -> bool:
         case "queue":
             return job.queue.lower() == target
         case "node":
-            hosts = [name.lower() for name in job.nodes]
-            return any(target.partition(".")[0] == host.partition(".")[0] for host in hosts)
+            return any(is_same_node(target, node) for node in job.nodes)
     return False
