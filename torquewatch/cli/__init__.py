@@ -25,7 +25,7 @@ SUMMARIES = {
     "history": "Show what was seen and done, or the whole story of one job.",
     "ignore": "Leave jobs, a user, a queue or a node alone for a time.",
     "pause": "Stop all repairs for a time. The daemon keeps watching.",
-    "repair": "Show the plan, ask, and carry it out.",
+    "repair": "Show the plan, ask once for each cause, and carry it out.",
     "report": "Say what is stuck and why. Changes nothing.",
     "resume": "End a pause, or restart a stopped rule.",
     "rules": "List, show and test the rules.",

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from torquewatch.cluster.ids import is_job_id
-from torquewatch.cluster.selection import Selection
 
 _SCHEDULERS_ID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,60}\.[0-9]{1,20}(?:\[[0-9]{1,10}\])?")
 
@@ -50,6 +49,8 @@ def selection_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def selecting(**given: Any) -> None:
+        from torquewatch.cluster.selection import Selection  # not above, to keep --help quick
+
         kinds = ("rule", "user", "queue", "node")
         selection = Selection(*(names(given.pop(f"{kind}s"), f"--{kind}") for kind in kinds))
         command(selection=selection, **given)
