@@ -13,6 +13,7 @@ from tests.contract.owed import owed_repairs
 from tests.contract.referee import Referee
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Killed, Watcher, raising_breaches
+from torquewatch.plan.offers import Offer
 from torquewatch.reading.tracker import ReadLimits
 from torquewatch.settings.config import WORDS
 from torquewatch.system.errors import JournalError
@@ -189,7 +190,7 @@ class Cluster(RuleBasedStateMachine):
             shown = person.prepare()
             self.time_passes(minutes_at_the_prompt)
             with raising_breaches():
-                person.repair(shown, [(d, False) for d in shown.decisions if d.will_act])
+                person.repair(shown, [Offer([d for d in shown.decisions if d.will_act])], "root")
 
     def submit(self, kind, user="alice", node="node01"):
         if len(self.server.jobs) >= _MOST_JOBS:  # the oldest makes room
