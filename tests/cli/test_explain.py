@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.helpers import run
 from tests.helpers import CHECKOUT, RECORDINGS, cli, failed_stage_in
+from torquewatch.system.process import Result
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,38 @@ def test_an_owner_may_wait_for_a_job_that_the_server_hides_from_them(live, watch
     assert "Unauthorized" not in said.output
     assert "no longer exists" not in said.output
     assert job in said.stdout
+
+
+@pytest.mark.parametrize("user", ["root", "watcher", "bob"])
+@pytest.mark.parametrize("failing", ["showq", "pbsnodes", "qstat -Q", "checkjob"])
+def test_it_answers_whichever_source_fails(live, watch, monkeypatch, user, failing):
+    live.start("alice", "-l nodes=3:ppn=4")
+    first = live.submit("bob")
+    jobs = [first, live.submit("bob", f"-W depend=afterok:{first}"), live.submit("bob", "-t 1-2")]
+    live.clock.sleep(60)
+    live.user = user
+
+    def answer(_, argv, *rest):
+        fails = " ".join(argv).startswith(failing)
+        return Result(argv, 1, stderr=b"no") if fails else live.runner(user).run(argv, *rest)
+
+    monkeypatch.setattr("torquewatch.system.process.SystemRunner.run", answer)
+    for job in jobs:
+        assert run(watch(live), "explain", job).stdout.startswith(job)
+
+
+def test_an_owner_hears_from_maui_although_it_hides_others_held_jobs(live, watch, monkeypatch):
+    live.crash("node03")
+    others, own = (live.submit(user, "-l nodes=node03") for user in ("alice", "bob"))
+    live.clock.sleep(400)
+    refusal = b"ERROR:    'checkjob' failed\nuser bob is not authorized to check status of job '1'"
+
+    def answer(_, argv, *rest):
+        hidden = argv[0] == "checkjob" and others.startswith(f"{argv[-1]}.")
+        return Result(argv, 1, stderr=refusal) if hidden else live.runner("bob").run(argv, *rest)
+
+    live.user = "bob"
+    monkeypatch.setattr("torquewatch.system.process.SystemRunner.run", answer)
+    said = run(watch(live), "explain", own).stdout
+    assert "NoResources" in said
+    assert "authorized" not in said

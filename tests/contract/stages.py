@@ -20,6 +20,15 @@ def batch_held(lab, defer_time=150):
     return lab.submit("alice", "-l nodes=node03")
 
 
+def black_hole(lab):
+    lab.must("root", "qmgr -c 'set server keep_completed = 3600'")
+    for user in ("alice", "bob") * 2:
+        lab.start(user, "-l nodes=node02", "exit 1")
+    for user in ("alice", "bob"):
+        lab.start(user, "-l nodes=node01")
+    return "node02"
+
+
 def first(watcher, command, behave):
     """Lets `behave` answer the first command that starts with these words."""
 

@@ -36,6 +36,7 @@ LADDERS = {
     "orphan": (("2.5.13", "none"), orphan, 3),
     "release on Moab": (("6.1.3", "moab"), batch_held, 8),
     "release on Maui": (("6.1.3", "maui"), batch_held, 8),
+    "drain": (("6.1.3", "maui"), stages.black_hole, 3),
 }
 
 # A hand-over whose comment was lost is undone.
@@ -153,6 +154,7 @@ def test_kill_9_at_every_step(name, tmp_path):
         with closing(sqlite3.connect(watcher.watchdog.journal.path)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
-        record, decision = climb.lab.job(job), watcher.decision(job)
+        record = None if job in climb.lab.nodes() else climb.lab.job(job)
+        decision = watcher.decision(job)
         assert record is None or "o" not in record.holds, where
         assert decision.verdict == "tell" if decision else not (record and record.holds), where

@@ -34,6 +34,7 @@ class ClusterView:
     def __init__(self, snapshot: Snapshot, state: State, guarded: bool = True) -> None:
         self.read = snapshot
         self.snapshot = snapshot.guarded if guarded else snapshot
+        self._guarded = guarded
         self.state = state
         self.observed = state.observations
         self.now = snapshot.taken_at
@@ -57,11 +58,14 @@ class ClusterView:
 
     def scheduled_if_any(self, job: Job) -> ScheduledJob | None:
         """For a fact that also holds on a site without a scheduler."""
-        return self.snapshot.scheduled(job) if self.read.has("scheduler") else None
+        return self.snapshot.scheduled(job) if self._has("scheduler") else None
 
     def queue_if_saved(self, job: Job) -> Queue | None:
         """For a fact that also holds for saved output without the queues."""
-        return self.snapshot.queues.get(job.queue) if self.read.has("queues") else None
+        return self.snapshot.queues.get(job.queue) if self._has("queues") else None
+
+    def _has(self, source: str) -> bool:
+        return self.read.has(source) if self._guarded else source not in self.read.unknown
 
     def repair_of(self, record: Job | Node) -> Repair | None:
         """Not that of an earlier job with the same id."""

@@ -46,6 +46,7 @@ _STATE_OF_HOLD = {
 }
 
 _NO_SUCH_JOB = re.compile(rb"\s*(?:ERROR:.*\s*)?ERROR: +cannot locate job")
+_REFUSED = re.compile(rb"\s*(?:ERROR:.*\s*)?user \S+ is not authorized to check status")
 _STATE = re.compile(r"^State: +([A-Za-z]+)", re.MULTILINE)
 _HOLDS = re.compile(r"^Holds: +([A-Za-z ]*?) *(?:\(hold reason: +(\w+)\))? *$", re.MULTILINE)
 _DETAIL = re.compile(r"^(?:job is deferred\.  Reason: +\w+ +\(|Messages: +)(.*)", re.MULTILINE)
@@ -118,6 +119,10 @@ def _listed_jobs(showq: str, showhold: Callable[[], str]) -> tuple[dict[str, Sch
     return held | jobs, f"{incomplete}; showhold gave Maui's holds, but other jobs may be missing"
 
 
+class _RefusedError(ReadError):
+    """Maui will not show this account that job."""
+
+
 class _Reader(ShowqReader):
     def __init__(self, scheduler: Scheduler, commands: Commands) -> None:
         super().__init__(scheduler, commands)
@@ -142,13 +147,19 @@ class _Reader(ShowqReader):
             due = [only] if only in held and held[only].scheduler_holds else []
         elif not self.thorough:
             due = due[:CHECKJOBS_PER_POLL]
-        for name in due:
-            if (text := self._checkjob(name)) is None:
-                del jobs[name]
-                self._examined.pop(name, None)
-            else:
-                self._examined[name] = with_checkjob(held[name], text, now)
+        refused = ""
+        try:
+            for name in due:
+                if (text := self._checkjob(name)) is None:
+                    del jobs[name]
+                    self._examined.pop(name, None)
+                else:
+                    self._examined[name] = with_checkjob(held[name], text, now)
+        except _RefusedError:  # an owner may only ask about their own jobs
+            refused = "this account is not authorized to run Maui's checkjob on other users' jobs"
         schedule = make_schedule(jobs | self._examined, incomplete)
+        if refused:
+            schedule = replace(schedule, incomplete=incomplete or refused)
         if only is not None:
             return schedule
         if (first := schedule.next_in_line) and is_job_id(first):
@@ -203,6 +214,8 @@ class _Reader(ShowqReader):
         # Further into its output, the same words may be a job's account.
         if b"cannot locate job" in result.stderr or _NO_SUCH_JOB.match(result.stdout):
             return None
+        if _REFUSED.match(result.stderr) or _REFUSED.match(result.stdout):
+            raise _RefusedError(result.problem)
         text = result.text()
         if "\nPE: " not in text:
             raise CutOffError(f"checkjob {name} printed only part of its output")
