@@ -23,7 +23,8 @@ def lose_a_node(live, watcher):
 
 
 @pytest.mark.parametrize("written_by", ["this version", "0.1.1"])
-def test_it_counts_jobs_and_their_cores(live, armed, written_by):
+def test_it_counts_jobs_and_their_cores(live, armed, written_by, monkeypatch):
+    monkeypatch.setattr("torquewatch.journal.troubles._AT_A_TIME", 7)
     lose_a_node(live, armed)
     live.boot("node01")
     armed.watch(900)

@@ -6,8 +6,9 @@ fetched on its own. The queries need nothing newer than SQLite 3.16.
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ from torquewatch.journal.store import Journal
 
 # group_concat skips NULL, so each of the last five columns has only the rows of its kind.
 # A finding that ended while it "must last" longer was never due. A comment alone is no repair.
-_ONE_PASS = """
+_JOINED = """
 SELECT group_concat(kind), group_concat(rule), group_concat(subject, char(31)),
     group_concat(CASE kind WHEN 'found' THEN detail END),
     group_concat(CASE WHEN :old AND kind = 'found' THEN CAST(at AS INTEGER) END),
@@ -29,13 +30,15 @@ SELECT group_concat(kind), group_concat(rule), group_concat(subject, char(31)),
     group_concat(CASE kind WHEN 'would-repair' THEN CASE
         WHEN detail GLOB '*"commands":[[][[]"qalter","-W","comment=*' THEN 0
         ELSE CAST(at AS INTEGER) END END)
-FROM events WHERE CASE kind
+FROM events WHERE id >= :first AND id < :first + :count AND CASE kind
     WHEN 'found' THEN 1
     WHEN 'wait' THEN text NOT GLOB '*must last*'
     WHEN 'intent' THEN :old
     ELSE kind IN ('tell', 'would-repair', 'decided', 'repaired', 'handed-over')
 END AND at >= :since
 """
+_NO_RECORD = Record()
+_AT_A_TIME = 4000  # entries; texts of this size stay in the processor's cache
 
 
 class Repaired(Struct, frozen=True, gc=False):
@@ -52,6 +55,7 @@ class Troubles:
     repaired: list[tuple[str, Repaired]] = field(default_factory=list)
     would_repair_at: dict[str, int] = field(default_factory=dict)
     handed_over: set[str] = field(default_factory=set)
+    bare: dict[str, tuple[Evidence, int]] = field(default_factory=dict)  # 0.1.1's, with the time
 
     @property
     def of_jobs(self) -> bool:
@@ -76,44 +80,58 @@ def read_period(journal: Journal, since: float) -> Period:
 
 
 def _one_pass(database: sqlite3.Connection, since: float) -> dict[str, Troubles]:
-    old = _starts_without_owners(database, since)
-    columns = database.execute(_ONE_PASS, {"since": since, "old": old}).fetchone()
-    if columns[0] is None:
-        return {}
-    rows = zip(columns[0].split(","), columns[1].split(","), columns[2].split("\x1f"), strict=True)
-    found, found_at = _decoded(columns[3], Detail if old else About), _decoded(columns[4], int)
-    intents, repairs = _decoded(columns[5], Detail), _decoded(columns[6], Repaired)
-    would_repair_at = _decoded(columns[7], int)
+    query = "SELECT (SELECT min(id) FROM events), (SELECT max(id) FROM events)"
+    oldest, newest = database.execute(query).fetchone()
     by_rule: dict[str, Troubles] = defaultdict(Troubles)
-    bare: dict[tuple[str, str], tuple[Evidence, int]] = {}
     records: dict[str, Record] = {}
+    old = _starts_without_owners(database, since)
+    for first in range(oldest, newest + 1, _AT_A_TIME) if newest else ():
+        values = {"first": first, "count": _AT_A_TIME, "since": since, "old": old}
+        columns = database.execute(_JOINED, values).fetchone()
+        if columns[0]:
+            _sort_into(by_rule, records, columns)
+    for troubles in by_rule.values() if old else ():
+        for subject, (evidence, at) in troubles.bare.items():
+            if troubles.about[subject].cores is None:
+                record = records.get(subject, _NO_RECORD)
+                troubles.about[subject] = pieced_together(evidence, record, at)
+    return by_rule
+
+
+def _sort_into(
+    by_rule: Mapping[str, Troubles], records: dict[str, Record], columns: Sequence[str]
+) -> None:
+    kinds, rules, subjects, details, old_times, intents, repairs, due_times = columns
+    found, found_at = _decoded(details, Detail if old_times else About), _decoded(old_times, int)
+    before, repaired = _decoded(intents, Detail), _decoded(repairs, Repaired)
+    would_repair_at = _decoded(due_times, int)
+    rows = zip(kinds.split(","), rules.split(","), subjects.split("\x1f"), strict=True)
     for kind, rule, subject in rows:
         troubles = by_rule[rule]
         if kind == "found":
             detail = troubles.about[subject] = next(found)
-            if old and (at := next(found_at)) is not None and detail.cores is None:
-                bare[rule, subject] = detail.evidence, at
+            if old_times:
+                troubles.bare[subject] = detail.evidence, next(found_at)
         elif kind == "intent":
-            records.setdefault(subject, next(intents).before)
+            records.setdefault(subject, next(before).before)
         else:
             troubles.due.add(subject)
             if kind == "would-repair":
                 if at := next(would_repair_at):
                     troubles.would_repair_at[subject] = at
             elif kind == "repaired":
-                troubles.repaired.append((subject, next(repairs)))
+                troubles.repaired.append((subject, next(repaired)))
             elif kind == "handed-over":
                 troubles.handed_over.add(subject)
-    no_record = Record()
-    for (rule, subject), (evidence, at) in bare.items():
-        if by_rule[rule].about[subject].cores is None:
-            record = records.get(subject, no_record)
-            by_rule[rule].about[subject] = pieced_together(evidence, record, at)
-    return by_rule
 
 
 def _decoded(joined: str | None, kind: Any) -> Iterator[Any]:
-    return iter(msgspec.json.decode(f"[{joined or ''}]", type=list[kind]))
+    return iter(_decoder(kind).decode(f"[{joined or ''}]"))
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(list[kind])
 
 
 def _starts_without_owners(database: sqlite3.Connection, since: float) -> bool:
@@ -143,6 +161,6 @@ def _found_earlier(database: sqlite3.Connection, rule: str, subjects: set[str]) 
         detail, at = found.get(subject, (Detail(), None))
         if detail.cores is not None:
             return detail
-        return pieced_together(detail.evidence, records.get(subject, Record()), at)
+        return pieced_together(detail.evidence, records.get(subject, _NO_RECORD), at)
 
     return {subject: about(subject) for subject in subjects}
