@@ -126,7 +126,8 @@ def _sort_into(
 
 
 def _decoded(joined: str | None, kind: Any) -> Iterator[Any]:
-    return iter(_decoder(kind).decode(f"[{joined or ''}]"))
+    values: list[Any] = _decoder(kind).decode(f"[{joined or ''}]")
+    return iter(values)
 
 
 @cache
