@@ -129,12 +129,10 @@ class Watchdog:
                 return dataclasses.replace(quick, journal_fault=fault)
         return self.report([job.id])
 
-    def poll(
-        self, go_on: Callable[[], bool] = lambda: True, after: Callable[[Poll], None] | None = None
-    ) -> Poll:
+    def poll(self, go_on: Callable[[], bool] = lambda: True) -> Poll:
         """A daemon's poll. Without a working journal it still watches, and changes nothing.
 
-        `go_on` is asked before each repair, and `after` runs under the lock.
+        `go_on` is asked before each repair.
         """
         poll = None
         try:
@@ -147,8 +145,6 @@ class Watchdog:
                 finally:
                     self.state, events = ledger.state, poll.events + ledger.events
                     poll = dataclasses.replace(poll, state=self.state, events=events)
-                if after:
-                    after(poll)
                 next_by = self._next_by(ledger.now(), poll.delay)
                 self.state = replace(
                     self.state, last_poll=replace(self.state.last_poll, next_by=next_by)

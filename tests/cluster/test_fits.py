@@ -55,7 +55,7 @@ def test_a_no_names_the_limit_and_a_request_that_fits(resources, limit, largest)
 @pytest.mark.parametrize(
     "words",
     [
-        "-l nodes=48,partition=other",
+        "-l nodes=2,partition=other",
         "-l nodes=48:ppn=x",
         "-l nodes=48#shared",
         "-l nodes=48 -L tasks=1",

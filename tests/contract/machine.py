@@ -138,7 +138,10 @@ class Cluster(RuleBasedStateMachine):
         self.happen(step)
 
     def _start_daemon(self):
-        self.watcher.restart()
+        try:
+            self.watcher.restart()
+        except Killed:  # while it looked for libtorque
+            self._start_daemon()
         self.mishaps.on_this_disk(self.watcher.watchdog.journal)
 
     def _poll(self):
@@ -183,7 +186,11 @@ class Cluster(RuleBasedStateMachine):
         self._start_daemon()
 
     def a_person_runs_repair(self, minutes_at_the_prompt):
-        person = Watchdog(self.watcher.site, self.watcher, self.lab.clock, "root@head", self.limits)
+        site, clock = self.watcher.site, self.lab.clock
+        try:
+            person = Watchdog(site, self.watcher, clock, "root@head", self.limits)
+        except Killed:  # while it looked for libtorque
+            return
         self.mishaps.on_this_disk(person.journal)
         self.lab.clock.sleep(30)
         with contextlib.closing(person.journal), contextlib.suppress(Killed, JournalError):

@@ -49,7 +49,7 @@ def test_an_override_changes_single_keys(tmp_path):
 
 def test_every_shipped_rule_has_advice_and_examples_that_hold(tmp_path):
     rules = load_site(write_site(tmp_path)).rules.values()
-    assert len(rules) == 35
+    assert len(rules) == 36
     assert all(r.file.advice and r.file.must_match and r.file.must_not_match for r in rules)
     assert cli("rules", "test").exit_code == 0
 

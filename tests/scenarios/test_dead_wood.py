@@ -1,7 +1,10 @@
 """Deleting jobs that can never run. Nothing in a chain may start."""
 
+import os
+
 import pytest
 
+from tests.daemon.post import Post
 from tests.lab.real import RealLab
 from tests.lab.watcher import Watcher
 from torquewatch.plan.offers import make_offers
@@ -106,13 +109,13 @@ def test_the_owner_is_warned_for_the_whole_time_first(lab, watch):
     last = lab.submit("alice", f"-W depend=afterok:{first}")
     slow = {} if isinstance(lab, RealLab) else {"poll_interval": "2h"}
     watcher = watch(lab, WARNS, mail={"owners": True}, **slow)
-    watcher.until(lambda: watcher.happened("warned", first), DAY)
-    watcher.until(lambda: watcher.happened("warned", last), DAY)
+    post = Post(watcher)
+    post.polls(8)
     assert "It will be deleted after 20" in lab.job(last).comment
     assert (lab.job(last).state, lab.job(last).holds) == ("H", "s")
     if isinstance(lab, RealLab):
         return
-    watcher.until(lambda: watcher.happened("repaired", first), 3 * DAY)
+    post.polls(28, every=7200)
     assert watcher.changes[2:] == [["qdel", last], ["qdel", first]]
     (warned,), (deleted,) = (watcher.happened(kind, last) for kind in ("warned", "repaired"))
     assert deleted.at - warned.at >= 2 * DAY
@@ -140,13 +143,25 @@ def test_a_warning_is_only_for_the_fault_that_it_named(sim, watch, steps):
     sim.cluster.scheduler.paused = True
     job = sim.submit("alice", "-l mem=760gb")
     watcher = watch(sim, WARNS, mail={"owners": True}, poll_interval="3h")
-    watcher.watch(1.5 * DAY)
+    post = Post(watcher)
+    post.polls(12, every=3 * 3600)
     for request in steps:
         sim.must("alice", f"qalter -l {request} {job}")
-        watcher.watch(0.25 * DAY)
-    watcher.watch(DAY)
+        post.polls(2, every=3 * 3600)
+    post.polls(8, every=3 * 3600)
     assert (len(watcher.happened("warned", job)), sim.job(job).state) == (2, "Q")
-    watcher.until(lambda: watcher.happened("repaired", job), 2 * DAY)
+    post.polls(10, every=3 * 3600)
+    assert watcher.happened("repaired", job)
+
+
+@pytest.mark.parametrize("status", [1, os.EX_NOUSER])
+def test_a_warning_that_sendmail_did_not_take_deletes_nothing(sim, watch, status):
+    job = behind_a_failed_job(sim)
+    post = Post(watcher := watch(sim, WARNS, mail={"owners": True}, poll_interval="6h"))
+    post.status = status
+    post.polls(24, every=6 * 3600)
+    assert (watcher.changes_to(job), watcher.decision(job).verdict) == (["comment"], "tell")
+    assert "sendmail has not taken" in watcher.decision(job).reason
 
 
 def test_no_rule_can_call_a_healthy_job_dead_wood(sim, watch):

@@ -80,6 +80,10 @@ def test_its_comments_name_it_but_do_not_show_that_it_runs(site, ps, health):
 @pytest.mark.parametrize("setting", ["auto", "pbs_sched", "none"])
 def test_a_job_that_waits_for_hours_is_no_finding_and_nothing_is_unknown(site, setting):
     watcher = site(scheduler=setting)
+    whole_cluster = "-l nodes=3:ppn=4,walltime=9:00:00"
+    watcher.lab.start(
+        "bob", whole_cluster, "sleep 9000", on="node01:ppn=4+node02:ppn=4+node03:ppn=4"
+    )
     job = watcher.lab.submit("alice")
     watcher.lab.cluster.scheduler.up = False
     watcher.watch(7200)

@@ -10,6 +10,7 @@ from torquewatch.system.shipped import shipped
 FILES = {
     "config": "examples/torquewatch.toml",
     "confirm-off": "examples/confirm-off-ipmi",
+    "notify-webhook": "examples/notify-webhook",
     "submit-filter": "examples/submit-filter",
     "unit": "systemd/torquewatch.service",
     "hardening": "systemd/hardening.conf",

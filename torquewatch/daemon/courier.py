@@ -68,7 +68,7 @@ class Courier:
             if self._stopping or topic in held_up or (retry and self._clock.monotonic() < retry.at):
                 held_up.add(topic)
             elif _is_settled(message, result := self._hand_over(message)):
-                self._notices.remove(key)
+                self._notices.remove(key, () if result.status == os.EX_NOUSER else message.warns_of)
             else:
                 held_up.add(topic)
                 wait = 2 * retry.wait if retry else _FIRST_WAIT

@@ -41,7 +41,8 @@ def digests(outbox: Outbox, settings: Mail, state: State) -> tuple[Outbox, list[
         what = f"your job {_named(shown[0])}" if len(jobs) == 1 else f"{len(jobs):,} of your jobs"
         body = _body(shown, len(jobs) - len(shown), outbox.cluster, settings.contact)
         mail = compose(settings, address, f"[{outbox.cluster}] About {what}", body, state.wall(now))
-        messages.append(Message("owner", address, owner, mail, now))
+        warns_of = tuple(notice.job for of_a_job in shown for notice in of_a_job if notice.warns)
+        messages.append(Message("owner", address, owner, mail, now, warns_of))
     return replace(outbox, notices=notices, next_mail_at=not_yet), messages
 
 

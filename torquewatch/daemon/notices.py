@@ -20,7 +20,7 @@ from torquewatch.daemon.due import due_findings
 from torquewatch.daemon.log import log
 from torquewatch.daemon.mail import compose
 from torquewatch.journal.outbox import Channel, Message, Outbox
-from torquewatch.journal.state import Event
+from torquewatch.journal.state import Event, Timeline
 from torquewatch.journal.store import Journal
 from torquewatch.plan.decision import Decision
 from torquewatch.settings.config import Config
@@ -42,13 +42,14 @@ class Notices:
     def __init__(self, folder: Path, clock: Clock) -> None:
         self.outbox = Outbox()
         self._folder, self._clock = folder, clock
-        self._lock = threading.Lock()
+        self._lock, self._timeline = threading.Lock(), Timeline()
         self._journal: Journal | None = None  # None while it cannot be used
         self._saved, self._was_loaded = Outbox(), False
 
     def write(self, site: Site, poll: Poll) -> None:
         config = site.config
         with self._lock:
+            self._timeline = poll.state.timeline
             self._open(poll)
             outbox, messages = self.outbox, list[Message]()
             tells_faults = bool(config.notify or config.mail.administrators)
@@ -74,10 +75,13 @@ class Notices:
             self.outbox = _with_messages(outbox, messages, config, poll.state.timeline.steady)
             self._save()
 
-    def remove(self, key: str) -> None:
+    def remove(self, key: str, warned_of: Sequence[str] = ()) -> None:
+        """`warned_of` are the jobs whose deletion the message has now announced."""
         with self._lock:
             messages = {k: message for k, message in self.outbox.messages.items() if k != key}
-            self.outbox = replace(self.outbox, messages=messages)
+            now = self._timeline.advanced(self._clock).steady
+            warned = {**self.outbox.warned_by_mail, **dict.fromkeys(warned_of, now)}
+            self.outbox = replace(self.outbox, messages=messages, warned_by_mail=warned)
             self._save()
 
     def close(self) -> None:

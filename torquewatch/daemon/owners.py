@@ -30,6 +30,7 @@ def with_notices(
     return replace(
         outbox,
         notices={k: n for k, n in writer.notices.items() if not (n.sent and is_gone(n.job))},
+        warned_by_mail={job: at for job, at in outbox.warned_by_mail.items() if job in repairs},
         jobs={job_id: job for job_id, job in writer.jobs.items() if job_id in in_repair},
     )
 
@@ -57,7 +58,13 @@ class _Writer:
         for entry in event.detail.get("owners", ()):
             job = self._view.read.jobs.get(entry["job"])
             name = job.name if job and job.owner == entry["owner"] else ""
-            notice = Notice(entry["job"], entry["owner"], printable(entry["text"]), name=name)
+            notice = Notice(
+                entry["job"],
+                entry["owner"],
+                printable(entry["text"]),
+                name=name,
+                warns=event.kind == "warned",
+            )
             self.notices.setdefault(f"said {notice.job} {notice.owner} {notice.text}", notice)
         known = self.jobs.get(event.subject, JobUnderRepair())
         if event.kind == "decided":

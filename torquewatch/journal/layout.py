@@ -40,6 +40,7 @@ class Place:
 
 
 CONTROLS = Place(State, "controls", "controls", Control)
+WARNED_BY_MAIL = Place(Outbox, "warned_by_mail", "warned_by_mail")
 PLACES = (
     Place(State, "timeline", "timeline", Timeline, single=True),
     Place(State, "last_poll", "last_poll", LastPoll, single=True),
@@ -66,6 +67,7 @@ PLACES = (
     Place(Observations, "slot_limit_seen_at", "marks", key="slot limit seen", single=True),
     Place(Observations, "slot_limit_gone_at", "marks", key="slot limit gone", single=True),
     Place(Observations, "scheduler_read_at", "marks", key="scheduler read", single=True),
+    WARNED_BY_MAIL,
     Place(Outbox, "notices", "notices", Notice),
     Place(Outbox, "jobs", "jobs_under_repair", JobUnderRepair),
     Place(Outbox, "faults", "faults", Fault),

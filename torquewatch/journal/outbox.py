@@ -21,6 +21,7 @@ class Notice(Struct, frozen=True):
     name: str = ""  # the job's
     rule: str = ""  # set only if it tells of the start of a trouble
     ended: bool = False  # the end of that trouble has a notice too
+    warns: bool = False  # that the job will be deleted
 
 
 class JobUnderRepair(Struct, frozen=True):
@@ -52,11 +53,13 @@ class Message(Struct, frozen=True):
     about: str  # messages to one receiver about one thing keep their order
     content: str
     made_at: float
+    warns_of: tuple[str, ...] = ()  # the jobs whose deletion it announces
 
 
 class Outbox(Struct, frozen=True):
-    """No decision rests on these records."""
+    """No decision rests on these records, except that a deletion waits for `warned_by_mail`."""
 
+    warned_by_mail: Mapping[str, float] = {}  # by job: when sendmail took its warning
     notices: Mapping[str, Notice] = {}
     jobs: Mapping[str, JobUnderRepair] = {}
     faults: Mapping[str, Fault] = {}

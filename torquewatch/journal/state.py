@@ -232,6 +232,7 @@ class State(Struct, frozen=True):
     confirmed_off_at: Mapping[str, float] = {}  # by node: confirm_off said yes
     not_confirmed_at: Mapping[str, float] = {}  # by node: confirm_off said no
     spent: Counter[tuple[str, str]] = field(default_factory=Counter)  # by word and owner, this hour
+    warned_by_mail: Mapping[str, float] = {}  # from the outbox, and never saved from here
     observing: bool = False  # polls follow each other, so findings can age
 
     @property

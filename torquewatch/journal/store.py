@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from torquewatch.cluster.ids import is_job_id, short_id
-from torquewatch.journal.layout import CONTROLS, PLACES, Place, decode
+from torquewatch.journal.layout import CONTROLS, PLACES, WARNED_BY_MAIL, Place, decode
 from torquewatch.journal.outbox import Outbox
 from torquewatch.journal.ownership import open_private, ownership_advice
 from torquewatch.journal.state import BUDGET_PERIOD, Event, Observations, State
@@ -73,7 +73,8 @@ class Journal:
             timeline = state.timeline.advanced(self._clock)
             query = "SELECT word, owner FROM spent WHERE at > ?"
             spent = Counter(database.execute(query, [timeline.steady - BUDGET_PERIOD]))
-        return replace(state, timeline=timeline, spent=spent)
+            mailed = self._read(database, WARNED_BY_MAIL)
+        return replace(state, timeline=timeline, spent=spent, warned_by_mail=mailed)
 
     def load_outbox(self) -> Outbox:
         with self._transaction_since_load() as database:

@@ -45,7 +45,7 @@ def _as_toml(rule: Rule) -> Iterator[str]:
         return json.dumps(value, ensure_ascii=False)
 
     for key, value in asdict(rule.file).items():
-        if key not in ("when", "must_match", "must_not_match"):
+        if key not in ("when", "must_match", "must_not_match") and value is not None:
             yield f"{key} = {spelt(value)}"
     yield ""
     yield "[when]"

@@ -24,7 +24,10 @@ class Remove(Action[Job]):
             notice = candidate.finding.rule.file.delete_after
             if notice is None or not warn.stands(candidate):
                 return tell("it is not deleted, since its owner has not been warned")
-            if (left := repair.warned_at + notice - view.steady) > 0:
+            if (mailed_at := view.state.warned_by_mail.get(job.id, 0)) < repair.warned_at:
+                reason = "it is not deleted, since sendmail has not taken the warning to its owner"
+                return Objection("wait", reason, takes=candidate.config.mail.owner_digest_every)
+            if (left := mailed_at + notice - view.steady) > 0:
                 reason = f"its owner has been warned; it is deleted in {span(left)}"
                 return Objection("wait", reason, takes=None)
         waiting = dead_wood.waiting_for(view, job)
