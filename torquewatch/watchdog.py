@@ -90,7 +90,7 @@ class Watchdog:
         """Reads the cluster and assesses it. The scheduler is asked about each `named` job."""
         watched = {seen.subject for seen in state.findings.values()} | state.repairs.keys()
         snapshot = self.cluster.read(watched, at_once)
-        for job_id in named if not snapshot.unreadable else ():
+        for job_id in named if "jobs" not in snapshot.failed else ():
             snapshot = self.cluster.look(snapshot, job_id, ())
             snapshot = self._asked_about(snapshot, job_id)
         assessment = self._assess(snapshot, state)

@@ -32,10 +32,10 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
 
 
 def test_every_field_of_the_state_is_stored():
-    worked_out = {"observations", "spent", "warned_by_mail", "observing"}
+    worked_out = {"observations", "spent", "observing", "warned_by_mail"}
     for record in (State, Observations, Outbox):
         stored = {place.field for place in PLACES if place.record is record}
-        assert stored == set(record.__struct_fields__) - worked_out
+        assert stored == set(record.__struct_fields__) - (worked_out if record is State else set())
 
 
 def test_every_mark_of_format_1_keeps_its_meaning(tmp_path):
