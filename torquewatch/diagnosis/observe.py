@@ -124,9 +124,11 @@ def _tasks(view: ClusterView) -> Fields:
         tasks, parent = seen.get(array) or TasksSeen(), snapshot.find(array)
         if parent and tasks.ctime and tasks.count == task_count(parent.array_request):
             continue
-        ctime = tasks.ctime or (parent and parent.ctime) or 0
-        indices = map(task_index, snapshot.members(array, STATES))
-        new = [index for index in indices if index > tasks.highest]
+        members = snapshot.members(array, STATES)
+        # The commands may not have read the parent yet.
+        witness = parent or next(filter(None, map(snapshot.jobs.get, members)), None)
+        ctime = tasks.ctime or (witness and witness.ctime) or 0
+        new = [index for index in map(task_index, members) if index > tasks.highest]
         seen[array] = TasksSeen(ctime, tasks.count + len(new), max(new, default=tasks.highest))
     # The commands do not show an array without members in every poll.
     for array, tasks in list(seen.items()):
