@@ -94,7 +94,9 @@ def test_limits_of_the_scheduler(maui, shipped):
     assert watcher.verdict(blocked) is None
     capture(watcher, "over-maui-hard-limit", blocked)
     maui.must("alice", f"qalter -l nodes=1:ppn=4 {too_wide}")
-    runs(maui, too_wide)
+    maui.clock.sleep(150)
+    assert maui.job(too_wide).state == "Q", "Maui does not notice, so the advice is to submit again"
+    runs(maui, maui.submit("alice", "-l nodes=1:ppn=4"))
 
 
 def test_a_reservation_without_an_end(maui, shipped):

@@ -108,7 +108,7 @@ def refusal_advice(view: ClusterView, job: Job) -> str:
 def refusal_owner_advice(view: ClusterView, job: Job) -> str:
     """What its owner can do about the job's `refusal`."""
     if _is_about_its_request(view, job):
-        return "No node that you may use has what the job asks for. Request less with qalter -l"
+        return "No node that you may use has what the job asks for. Submit it again with less"
     if "QOS" in refusal(view, job):
         return "You may not use that QOS. Submit the job again with another, or ask for access"
     account = f"the account {job.account}" if job.account else "your default account"
