@@ -106,6 +106,24 @@ def test_the_library_is_the_one_that_the_sites_commands_use(torque, queue):
     assert reader.jobs(["1.head"])
 
 
+def test_libtorque_gets_the_sites_copy_of_a_library_that_python_also_has(queue, tmp_path):
+    """The archive has its own libz, libcrypto and libgcc_s, which may not suit libtorque."""
+
+    def build(name, source, *words):
+        argv = ["cc", "-fPIC", "-x", "c", "-", "-x", "none", *words, "-o", tmp_path / name]
+        subprocess.run(argv, input=source, text=True, check=True)
+        return tmp_path / name
+
+    libz = build("libz.so.1", "int only_here;", "-shared", "-Wl,-soname,libz.so.1")
+    needs_it = "extern int only_here; int *needed = &only_here;"
+    parts = HERE / "libtorque.c", libz, "-shared", "-Wl,-soname,libtorque.so.2"
+    library = build("libtorque.so.2", needs_it, *parts)
+    main = 'int pbs_connect(char *); int main(void) { return pbs_connect("x"); }'
+    build("qstat", main, library, f"-Wl,--disable-new-dtags,-rpath,{tmp_path}")
+    reader, _ = choose_reader(Config(), Commands(SystemRunner([str(tmp_path)]), 60))
+    assert (reader.name, "1.head" in reader.everything().jobs) == ("libtorque", True)
+
+
 def test_an_armed_daemon_loads_no_library_that_others_can_write(torque, request):
     request.addfinalizer(lambda: (torque / "libtorque.so.2").chmod(0o755))
     (torque / "libtorque.so.2").chmod(0o757)
