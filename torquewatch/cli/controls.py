@@ -1,6 +1,5 @@
 """What pause, resume and ignore share. A daemon reads their controls before each repair."""
 
-import getpass
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -17,6 +16,7 @@ from torquewatch.journal.store import Journal
 from torquewatch.plan.controls import describe, is_about
 from torquewatch.settings.config import load_config
 from torquewatch.settings.toml_file import parse_duration
+from torquewatch.system.account import who
 from torquewatch.system.clock import Clock
 from torquewatch.system.text import clip, printable
 
@@ -72,10 +72,6 @@ def seconds_until_end(length: str | None, until: str | None) -> float:
     return seconds
 
 
-def _who() -> str:
-    return os.environ.get("SUDO_USER") or getpass.getuser()
-
-
 def set_controls(
     config: Path | None, kind: Kind, targets: Sequence[str], why: str | None, seconds: float
 ) -> None:
@@ -85,7 +81,7 @@ def set_controls(
 
     def add(state: State) -> Edit:
         now = state.timeline.steady
-        added = [Control(kind, target, _who(), reason, now + seconds) for target in targets]
+        added = [Control(kind, target, who(), reason, now + seconds) for target in targets]
         kept = {
             key: other
             for key, other in state.controls.items()
@@ -104,7 +100,7 @@ def change(config: Path | None, edit: Callable[[State], Edit]) -> None:
     is_new = os.geteuid() == 0 and not journal.path.parent.exists()
     state, done = edit(journal.load())
     if done:
-        by = f"by {_who()}"
+        by = f"by {who()}"
         signed = ((subject, text if by in text else f"{text}, {by}") for subject, text in done)
         journal.save(state, [Event(clock.wall(), "control", "", *entry) for entry in signed])
     click.echo("\n".join(printable(text) for _, text in done) or "There was nothing to end.")

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from torquewatch.diagnosis.findings import Finding
-from torquewatch.diagnosis.open_findings import lasted, stuck_since
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.journal.state import OpenFinding
-from torquewatch.plan import controls
 from torquewatch.plan.assess import Assessment
 from torquewatch.plan.decision import Decision
 
@@ -34,8 +32,7 @@ def due_findings(
 ) -> dict[str, Due]:
     """By finding. One that this poll could not judge stays as it was `before`."""
     decisions = {decision.finding.key: decision for decision in assessment.decisions}
-    view, due = assessment.view, {}
-    in_force = controls.in_force(assessment.state, view.steady)
+    due = {}
     for key, seen in assessment.state.findings.items():
         decision = decisions.get(key)
         rule = decision.finding.rule if decision else rules.get(seen.rule)
@@ -44,11 +41,11 @@ def due_findings(
         if decision is None:
             if known := before.get(key) or _from_journal(rule, seen):
                 due[key] = known
-        elif decision.with_owner or any(controls.ignores(c, decision.finding) for c in in_force):
+        elif assessment.is_set_aside(decision):
             continue
         elif key in before and _waits_for_an_outage(assessment, decision):
             due[key] = before[key]
-        elif decision.verdict != "wait" or _has_lasted(assessment, decision.finding):
+        elif assessment.is_due(decision):
             node, queue = _place(assessment, decision.finding)
             due[key] = Due(rule.name, rule.file.severity, node, queue, decision.needs_a_person)
     return _bounded(due, before)
@@ -70,12 +67,6 @@ def _waits_for_an_outage(assessment: Assessment, decision: Decision) -> bool:
     spans = assessment.state.blind_spans.get(rule.name)
     counts_again = spans and assessment.view.steady - spans[-1][1] < rule.file.after
     return bool(counts_again or assessment.missed & assessment.snapshot.failed)
-
-
-def _has_lasted(assessment: Assessment, finding: Finding) -> bool:
-    """A pause or a spent budget delays the repair, but the fault is due all the same."""
-    view = assessment.view
-    return (lasted(view, finding, stuck_since(view, finding)) or 0) >= finding.rule.file.after
 
 
 def _place(assessment: Assessment, finding: Finding) -> tuple[str, str]:

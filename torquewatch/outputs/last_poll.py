@@ -19,7 +19,7 @@ def record_poll(assessment: Assessment, next_by: float, allow: tuple[str, ...]) 
     for_a_person = [d for d in stuck if d.needs_a_person]
     waiting = [d for d in stuck if d.verdict == "wait"]
     critical = [
-        d for d in stuck if d.finding.rule.file.severity == "critical" and d.verdict != "wait"
+        d for d in stuck if d.finding.rule.file.severity == "critical" and assessment.is_due(d)
     ]
     counts = {
         "jobs": snapshot.size,

@@ -17,7 +17,7 @@ from torquewatch.diagnosis.observe import observe
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Event, State
-from torquewatch.plan import extent, repairs
+from torquewatch.plan import controls, extent, repairs
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.extent import Extent
 from torquewatch.plan.planner import Planner
@@ -78,6 +78,21 @@ class Assessment:
     def stuck(self) -> list[Decision]:
         """Without the notes."""
         return [decision for decision in self.decisions if not decision.finding.rule.is_a_note]
+
+    def is_set_aside(self, decision: Decision) -> bool:
+        """It is its owner's to deal with, or a person has said to ignore it."""
+        in_force = controls.in_force(self.state, self.view.steady)
+        return decision.with_owner or any(controls.ignores(c, decision.finding) for c in in_force)
+
+    def is_due(self, decision: Decision) -> bool:
+        """A pause or a spent budget delays the repair, but the fault is due all the same."""
+        if self.is_set_aside(decision):
+            return False
+        if decision.verdict != "wait":
+            return True
+        since = open_findings.stuck_since(self.view, decision.finding)
+        lasted = open_findings.lasted(self.view, decision.finding, since)
+        return (lasted or 0) >= decision.finding.rule.file.after
 
     @property
     def missed_jobs(self) -> bool:
