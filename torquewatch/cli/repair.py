@@ -56,8 +56,7 @@ def repair(
     It does only what the config or --allow allows. Where a repair lacks proof, you can vouch.
     """
     usual = common.open_site(config)
-    if wrong := [name for name in selection.rules if name.lower() not in usual.rules]:
-        raise click.BadParameter(unknown_name("rule", wrong[0], usual.rules), param_hint="--rule")
+    selection.refuse_unknown_rules(usual.rules)
     site = usual.for_one_run(allow, past_budgets=budget is not None)
     site.refuse_unsafe_files()
     watchdog = Watchdog(site, limits=ReadLimits(every_blocked_job=not jobs))

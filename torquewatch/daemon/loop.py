@@ -102,7 +102,7 @@ class Daemon:
         Each poll calls this, since the file may have been removed, or unusable at the start.
         """
         try:
-            self._lock.take()
+            self._lock.take(0.2)  # `status` holds it for an instant
         except BusyError:
             raise
         except JournalError as error:

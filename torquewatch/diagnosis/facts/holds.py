@@ -63,8 +63,9 @@ def hold_cause(view: ClusterView, job: Job) -> str:
     if scheduled is None:
         return "none"
     unasked = view.snapshot.schedule.unasked and scheduled.examined_at is None
-    unexplained = scheduled.messages or "defer" in scheduled.holds
-    unexplained = unexplained or (unasked and "batch" in scheduled.holds)
+    unexplained = (
+        scheduled.messages or "defer" in scheduled.holds or (unasked and "batch" in scheduled.holds)
+    )
     return scheduled.cause(view.now) or ("other" if unexplained else "none")
 
 
