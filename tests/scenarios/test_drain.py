@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.lab.simulated import SimulatedLab
+
 USERS = ("alice", "bob", "alice", "bob")
 
 
@@ -86,3 +88,14 @@ def test_a_persons_note_is_not_replaced(sim, watch):
     work_on(sim, "node01")
     sim.must("root", "pbsnodes -N 'testing a new kernel' node02")
     assert "it has a note" in refusal(watch(sim), "node02")
+
+
+@pytest.mark.parametrize(("budget", "drained"), [(1, 1), (2, 2)])
+def test_the_budget_counts_nodes(watch, budget, drained):
+    lab = SimulatedLab(nodes=12)
+    fail_on(lab, "node02")
+    fail_on(lab, "node03")
+    work_on(lab, "node01")
+    watcher = watch(lab, budgets={"drain": budget})
+    watcher.watch(180)
+    assert len(watcher.changes) == drained

@@ -29,7 +29,8 @@ class Allowance:
         budget = self._config.budget(word)
         if not self.left(word):
             return f"the hourly budget of {budget} for {word} is spent"
-        if self._by_owner[word, owner] >= one_users_share(self._config, word):
+        # A node has no owner.
+        if owner and self._by_owner[word, owner] >= one_users_share(self._config, word):
             return f"this user has had their share of the hourly budget for {word}"
         return ""
 
