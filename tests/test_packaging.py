@@ -15,9 +15,9 @@ from torquewatch.settings.config import Config, load_config
 
 SINCE_SYSTEMD_219 = {
     "Description", "Wants", "After", "Type", "User", "Group", "UMask", "PermissionsStartOnly",
-    "ExecStartPre", "ExecStart", "ExecReload", "SyslogIdentifier", "WatchdogSec", "Restart",
-    "RestartSec", "RestartPreventExitStatus", "KillMode", "TimeoutStopSec", "ProtectSystem",
-    "ProtectHome", "WantedBy",
+    "ExecStartPre", "ExecStart", "ExecReload", "SyslogIdentifier", "SyslogLevel", "WatchdogSec",
+    "Restart", "RestartSec", "RestartPreventExitStatus", "KillMode", "TimeoutStopSec",
+    "ProtectSystem", "ProtectHome", "WantedBy",
 }  # fmt: skip
 
 
