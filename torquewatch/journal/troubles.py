@@ -7,7 +7,6 @@ fetched on its own. The queries need nothing newer than SQLite 3.16.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -86,16 +85,11 @@ def _one_pass(database: sqlite3.Connection, since: float) -> dict[str, Troubles]
     by_rule: dict[str, Troubles] = defaultdict(Troubles)
     records: dict[str, Record] = {}
     old = _starts_without_owners(database, since)
-
-    def joined(first: int) -> Any:
+    for first in range(oldest, newest + 1, _AT_A_TIME) if newest else ():
         values = {"first": first, "count": _AT_A_TIME, "since": since, "old": old}
-        return database.execute(_JOINED, values).fetchone()
-
-    # SQLite joins the next entries on another core while these are sorted.
-    with ThreadPoolExecutor(1) as pool:
-        for columns in pool.map(joined, range(oldest, newest + 1, _AT_A_TIME) if newest else ()):
-            if columns[0]:
-                _sort_into(by_rule, records, columns)
+        columns = database.execute(_JOINED, values).fetchone()
+        if columns[0]:
+            _sort_into(by_rule, records, columns)
     for troubles in by_rule.values() if old else ():
         for subject, (evidence, at) in troubles.bare.items():
             if troubles.about[subject].cores is None:
