@@ -1,6 +1,7 @@
 """Learning from one read to the next: outages, silences, failed starts, tasks and holds."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -124,11 +125,10 @@ def _tasks(view: ClusterView) -> Fields:
         tasks, parent = seen.get(array) or TasksSeen(), snapshot.find(array)
         if parent and tasks.ctime and tasks.count == task_count(parent.array_request):
             continue
-        members = snapshot.members(array, STATES)
-        # The commands may not have read the parent yet.
-        witness = parent or next(filter(None, map(snapshot.jobs.get, members)), None)
-        ctime = tasks.ctime or (witness and witness.ctime) or 0
-        new = [index for index in map(task_index, members) if index > tasks.highest]
+        # The commands may not have read any of its records yet, but the array exists by now.
+        ctime = tasks.ctime or (parent and parent.ctime) or math.ceil(view.now)
+        indices = map(task_index, snapshot.members(array, STATES))
+        new = [index for index in indices if index > tasks.highest]
         seen[array] = TasksSeen(ctime, tasks.count + len(new), max(new, default=tasks.highest))
     # The commands do not show an array without members in every poll.
     for array, tasks in list(seen.items()):

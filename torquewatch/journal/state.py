@@ -161,7 +161,7 @@ class Start(Struct, frozen=True):
 class TasksSeen(Struct, frozen=True):
     """How many of an array's tasks were seen as members. The others may still be unmade."""
 
-    ctime: int = 0  # of the array or a member; an array made later has only the same id
+    ctime: int = 0  # its own, or when it was first seen; an array made later has only the same id
     count: int = 0
     highest: int = -1
     gone_at: float = 0
