@@ -14,13 +14,16 @@ SIMULATED = ("6.1.3+maui", "6.1.3+moab", "2.5.13+none")
 
 # `make test` leaves out the tests whose ids contain one of these; `make test-slow` runs them.
 SLOW = (
-    "contract/test_contract.py",
-    "contract/test_kill_9.py",
-    "contract/test_bounds.py::test_a_flood",
-    "contract/test_bounds.py::test_a_purge_that_keeps_failing",
-    "contract/test_outages.py::test_a_hold_that_takes_effect_late",
+    "tests/contract/",
+    "daemon/test_loop.py",
     "daemon/test_monitoring.py::test_a_failure_fires_an_alert",
-    "reading/test_large_queues.py::test_an_incremental_read",
+    "daemon/test_schedule.py",
+    "differential/test_traces.py",
+    "plan/test_agreement.py::test_they_agree_whatever",
+    "reading/test_large_queues.py",
+    "scenarios/test_dead_wood.py",
+    "scenarios/test_drain.py",
+    "scheduler/test_pbs_sched.py::test_a_job_that_waits_for_hours",
     "torque/test_parsers.py::test_damaged",
 )
 LONG_SCENARIOS = (
