@@ -140,3 +140,10 @@ def test_a_batch_hold_without_a_reason_goes_only_on_a_persons_word(live, armed):
     assert "no person wants the hold on 1.head" in run(armed, "repair", stdin="y\n").stdout
     live.clock.sleep(20)
     assert live.job(job).state == "R"
+
+
+def test_a_stuck_job_that_the_options_leave_out_is_not_called_well(live, armed):
+    job = failed_stage_in(live)
+    said = run(armed, "repair", job, "--user", "bob").stdout
+    assert "it is stuck, but" in said
+    assert "no rule finds it stuck" not in said

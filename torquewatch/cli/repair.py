@@ -102,8 +102,10 @@ def _selected(
         and (not jobs or any(covers(job, d.finding.subject) for job in jobs))
     ]
     for job in jobs:
-        if not any(covers(job, decision.finding.subject) for decision in wanted):
+        if not any(covers(job, decision.finding.subject) for decision in stuck):
             click.echo(f"{job}: no rule finds it stuck")
+        elif not any(covers(job, decision.finding.subject) for decision in wanted):
+            click.echo(f"{job}: it is stuck, but --rule, --user, --queue or --node leaves it out")
     return wanted
 
 
