@@ -10,7 +10,7 @@ from torquewatch.cluster.job import Job
 from torquewatch.diagnosis.facts.dependencies import dependency_fault
 from torquewatch.diagnosis.facts.requests import fits
 from torquewatch.diagnosis.view import ClusterView, waits_for
-from torquewatch.plan.preconditions import PERSONS_HOLD
+from torquewatch.plan.preconditions import PERSONS_HOLD, person_holds_it
 from torquewatch.system.text import listed
 
 
@@ -43,9 +43,7 @@ def _own_reason(view: ClusterView, job: Job) -> str:
     if job.state == "H":
         doomed, held = bool(dependency_fault(view, job)), job.holds != "s"
     else:
-        scheduled = view.scheduled_if_any(job)
-        doomed = job.state == "Q" and fits(view, job) == "never"
-        held = bool(job.holds or (scheduled and scheduled.holds - scheduled.scheduler_holds))
+        doomed, held = job.state == "Q" and fits(view, job) == "never", person_holds_it(view, job)
     if not doomed:
         return "nothing proves that it can never run"
     if held:

@@ -9,6 +9,7 @@ from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.facts import holds as hold_facts
 from torquewatch.diagnosis.facts.jobs import silent_nodes
 from torquewatch.diagnosis.facts.stage_in import stage_in_failed
+from torquewatch.diagnosis.view import ClusterView
 from torquewatch.plan.action import JOBS, Candidate, Objection, tell, wait
 from torquewatch.system.text import listed
 
@@ -17,8 +18,7 @@ HOLD_UNWANTED = f"Are you sure that no person wants the hold on {JOBS}, and that
 PERSONS_COMMENT = "it has a person's comment, which the comment of a hold would replace"
 
 
-def person_holds_it(candidate: Candidate[Job]) -> bool:
-    job, view = candidate.record, candidate.view
+def person_holds_it(view: ClusterView, job: Job) -> bool:
     # A flood of waiting jobs is not worth a fresh list from the scheduler for each.
     scheduled = view.scheduled_if_any(job) if job.state == "Q" else view.read.scheduled(job)
     return bool(job.holds or (scheduled and scheduled.holds - scheduled.scheduler_holds))
@@ -28,7 +28,7 @@ def held_back_on_purpose(candidate: Candidate[Job]) -> Objection | None:
     job, view = candidate.record, candidate.view
     if is_parent(job.id):  # no scheduler lists it
         return tell(PERSONS_HOLD) if job.holds else None
-    if person_holds_it(candidate):
+    if person_holds_it(view, job):
         return tell(PERSONS_HOLD)
     if job.state == "W":
         return None if stage_in_failed(view, job) else tell("it waits for its start time")

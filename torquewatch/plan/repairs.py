@@ -79,6 +79,10 @@ def with_hold(repair: Repair, hold: OwnHold | None, **fields: Any) -> Repair:
     return replace(repair, hold=hold, **fields)
 
 
+def with_warning(repair: Repair, at: float) -> Repair:
+    return replace(repair, warned_at=at)
+
+
 def withdraw_warning(repair: Repair) -> Change:
     return Change(replace(repair, warned_at=0, warned_of=""))
 

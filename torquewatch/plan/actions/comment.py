@@ -42,7 +42,7 @@ def comment_failed(outcome: Outcome, counts: bool) -> Change:
     )
 
 
-class _WriteCause(WriteComment):
+class WriteCause(WriteComment):
     name = "comment"
 
     def after_success(self, outcome: Outcome, job: Job) -> Change:
@@ -60,7 +60,7 @@ class _WriteCause(WriteComment):
 
 class Comment(Action[Job]):
     name = "comment"
-    steps = (_WriteCause(),)
+    steps = (WriteCause(),)
     is_attempt = False
 
     def objection(self, candidate: Candidate[Job]) -> Objection | None:

@@ -59,7 +59,7 @@ class Release(Action[Job]):
         scheduled, its = snapshot.scheduled(job), scheduler.named(snapshot.policy.kind)
         if scheduled is None or not scheduled.scheduler_holds or job.state != "Q":
             return skip("the scheduler does not hold it")
-        if preconditions.person_holds_it(candidate):
+        if preconditions.person_holds_it(candidate.view, job):
             return tell(preconditions.PERSONS_HOLD)
         if objection := cause_remains(candidate):
             return objection

@@ -47,7 +47,7 @@ class Untie(Action[Job]):
         if batch_held and (doubt := preconditions.whose_scheduler_hold(candidate)):
             return doubt
         return (
-            tell(preconditions.PERSONS_HOLD) if preconditions.person_holds_it(candidate) else None
+            tell(preconditions.PERSONS_HOLD) if preconditions.person_holds_it(view, job) else None
         )
 
     def caveat(self, candidate: Candidate[Job]) -> str:

@@ -5,30 +5,20 @@ from torquewatch.diagnosis.facts.requests import request
 from torquewatch.journal.state import Repair
 from torquewatch.plan import comments, dead_wood, repairs
 from torquewatch.plan.action import Action, Candidate, Objection, Outcome, skip, tell
-from torquewatch.plan.actions.comment import WriteComment, comment_failed
+from torquewatch.plan.actions.comment import WriteCause
 from torquewatch.plan.repairs import Change
 from torquewatch.system.text import local_time
 
 
-class _WriteDate(WriteComment):
+class _WriteDate(WriteCause):
     name = "warn"
     also_needs = ("delete",)  # no owner is warned of what will not happen
 
     def after_success(self, outcome: Outcome, job: Job) -> Change:
-        repair = outcome.repair
+        repair = repairs.with_warning(super().after_success(outcome, job).repair, outcome.now)
         said = repair.comment.partition("): ")[2]
-        rested = repairs.back_to_before(
-            repair,
-            warned_at=outcome.now,
-            commented=tuple(dict.fromkeys((*repair.commented, repair.rule))),
-            commented_request=request(outcome.view, job),
-            failed_comments=0,
-        )
         owners = [{"job": job.id, "owner": job.owner, "text": said}]
-        return Change(rested.repair, "warned", said, {"owners": owners})
-
-    def after_failure(self, outcome: Outcome) -> Change:
-        return comment_failed(outcome, counts=True)
+        return Change(repair, "warned", said, {"owners": owners})
 
 
 def terms(candidate: Candidate[Job]) -> str:
