@@ -154,7 +154,7 @@ def test_a_warning_is_only_for_the_fault_that_it_named(sim, watch, steps):
     assert watcher.happened("repaired", job)
 
 
-@pytest.mark.parametrize("status", [1, os.EX_NOUSER])
+@pytest.mark.parametrize("status", [1, os.EX_NOUSER, os.EX_TEMPFAIL])
 def test_a_warning_that_sendmail_did_not_take_deletes_nothing(sim, watch, status):
     job = behind_a_failed_job(sim)
     post = Post(watcher := watch(sim, WARNS, mail={"owners": True}, poll_interval="6h"))

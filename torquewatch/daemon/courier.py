@@ -68,7 +68,8 @@ class Courier:
             if self._stopping or topic in held_up or (retry and self._clock.monotonic() < retry.at):
                 held_up.add(topic)
             elif _is_settled(message, result := self._hand_over(message)):
-                self._notices.remove(key, () if result.status == os.EX_NOUSER else message.warns_of)
+                # Postfix also exits 75 when it has queued nothing, so only 0 counts as a warning.
+                self._notices.remove(key, message.warns_of if result.ok else ())
             else:
                 held_up.add(topic)
                 wait = 2 * retry.wait if retry else _FIRST_WAIT
