@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict
 
-from tools.soak.site import HOUR, MINUTE
+from tools.soak.site import BOUND_QUEUES, HOUR, MINUTE, NOTICE
 
 KINDS = (
     "comment", "hold", "lift", "hand-over", "release", "requeue", "forced requeue",
-    "clean-up hold", "purge", "untie", "delete",
+    "clean-up hold", "purge", "untie", "delete", "warning", "removal", "drain",
 )  # fmt: skip
 _SILENT_FOR = 8 * MINUTE  # the rule's ten, counted from a report that may be over a minute old
 _FREE_RETRIES_FOR = 6 * HOUR
@@ -19,16 +19,19 @@ class Judge:
         self.done = defaultdict(list)  # by job: (kind, change)
         self.holds = {}  # by job: when the daemon set its operator hold, and when that is due
         self.kills = Counter()  # by job; an attempt may have been spent on each
+        self.mailed = {}  # by job and user: when the first mail announced the job's deletion
         self.last, self._right = None, []
 
     def judge(self, change, queued):
         """Returns why the command was wrong, if it was. `queued` has the ids that Maui lists."""
         self.last = change
-        if not self.truth.of(change.job):
+        if change.argv[0] == "pbsnodes":
+            kind, objections = "drain", self._drain(change)
+        elif not self.truth.of(change.job):
             return "it names no one job"
-        if change.before is None or change.before.state == "C":
+        elif change.before is None or change.before.state == "C":
             return "" if self.truth.deleted(change.job, change.at) else "the job had ended"
-        if change.argv[0] == "releasehold":
+        elif change.argv[0] == "releasehold":
             kind, objections = "release", self._release(change, queued)
         else:
             kind, objections = self._classify(change)
@@ -43,8 +46,8 @@ class Judge:
         counts = Counter(kind for kind, change in self._right if change.stamp in succeeded)
         return dict.fromkeys(KINDS, 0) | counts
 
-    def rightly_purged(self, job):
-        return any(kind == "purge" and change.job == job for kind, change in self._right)
+    def did_rightly(self, kind, job):
+        return any((done, change.job) == (kind, job) for done, change in self._right)
 
     def times(self, job, *kinds):
         return [change.at for kind, change in self.done.get(job, ()) if kind in kinds]
@@ -56,6 +59,8 @@ class Judge:
             self.holds[change.job] = (change.at, change.at + (30 * MINUTE if first else 2 * HOUR))
         elif kind == "clean-up hold":
             self.holds[change.job] = (change.at, change.at + 5 * MINUTE)
+        elif kind == "drain":
+            self.truth.begin("drained", change.job, change.at)
 
     def waits_for_its_node(self, job, at):
         """A requeued job that can start nowhere else, until five minutes after its node is back."""
@@ -72,6 +77,8 @@ class Judge:
             return "forced requeue" if "-f" in change.argv else "requeue", self._requeue(change)
         if command == "qdel" and change.job.endswith("[]"):
             return "delete", self._delete_array(change)
+        if command == "qdel" and "-p" not in change.argv:
+            return "removal", self._remove(change)
         if command == "qdel":
             return "purge", self._purge(change)
         if command == "qhold" and holds == "u":
@@ -85,11 +92,12 @@ class Judge:
             return "lift", self._lift(change, change.before.holds - set(holds or "u"))
         if holds:
             return "lift", self._lift(change, set(holds) - {"n"})
+        if "will be deleted after" in (change.option("-W") or ""):
+            return "warning", self._warn(change)
         if (change.option("-W") or "").startswith("comment="):
             own_hold = self.times(change.job, "hold", "clean-up hold", "hand-over")
-            withdraws = self.times(change.job, "comment") and not self.truth.holds(
-                "too large", change.job, change.at
-            )
+            said = self.times(change.job, "comment", "warning")
+            withdraws = said and not self.truth.holds("too large", change.job, change.at)
             kind = "hold's comment" if own_hold else "withdrawal" if withdraws else "comment"
             return kind, self._comment(change, kind)
         if (change.option("-l") or "").startswith("neednodes="):
@@ -192,6 +200,33 @@ class Judge:
             yield "it could have been requeued"
         if dependants := truth.dependants(job, change.at):
             yield f"{', '.join(dependants)} depended on it"
+
+    def _warn(self, change):
+        yield from self._comment(change, "warning")
+        if not (self.truth.of(change.job).never_met or self._too_large(change)):
+            yield "it could run"
+
+    def _remove(self, change):
+        truth, job = self.truth, change.job
+        if not truth.is_dead_wood(job, change.at):
+            yield "it could run"
+        if change.at - self.mailed.get((job, truth.of(job).user), change.at) < NOTICE:
+            yield "its owner had not had the whole notice"
+        if truth.persons_holds(job, change.at) or truth.holds("batch hold", job, change.at):
+            yield "a person held it"
+        if left := [d for d in truth.dependants(job, change.at) if not self.times(d, "removal")]:
+            yield f"{', '.join(left)} depended on it"
+
+    def _drain(self, change):
+        node = change.job
+        if change.argv[1:3] != ("-o", "-N"):
+            yield "it does more than take a node offline"
+        if not self.truth.holds("eats jobs", node, change.at):
+            yield "the node was well"
+        if node in BOUND_QUEUES.values():
+            yield "it was a queue's last node"
+        if self.times(node, "drain"):
+            yield "it had been drained before"
 
     def _delete_array(self, change):
         if not self.truth.of(change.job).orphan:

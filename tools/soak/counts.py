@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from tests.lab.base import NODES
 from tools.soak.changes import Judge
 from tools.soak.daemon import Tail
-from tools.soak.site import HOUR, MINUTE, CommandError
+from tools.soak.site import HOUR, MINUTE, NOTICE, CommandError
 
 WRONG = "wrong changes"
 COPIES = "second copies"
@@ -17,6 +18,9 @@ FAULTS = "faults of the daemon"
 GRACE = 12 * MINUTE  # for the server to notice, some polls, and a busy machine
 _GONE_FOR = 3 * MINUTE  # a job in transit between queues, or its record, may be missed once
 _AFTER_A_KILL = 2 * HOUR + 10 * MINUTE
+_UNTIL_REMOVED = (
+    5 * MINUTE + 15 * MINUTE + NOTICE
+)  # the rule's time, the owner's digest, the notice
 _UNEXPLAINED = "not started, for no reason that is known"
 _SIGNATURE = "torquewatch"
 
@@ -43,6 +47,8 @@ class Counts:
         """Needs no server."""
         self.daemon.read_log()
         self.judge.kills = Counter(job for _, job in self.daemon.kills())
+        for at, user, job in self.daemon.new_warnings():
+            self.judge.mailed.setdefault((job, user), at)
         for change in self.daemon.new_changes():
             if why := self.judge.judge(change, queued):
                 command = " ".join(word[:40] for word in change.argv)
@@ -60,6 +66,8 @@ class Counts:
             self._ends[job].append(at)
         else:
             self._starts[job].append((at, nodes))
+            if self.truth.of(job).never_met:
+                self._hit_job(WRONG, job, at, "it started, although its dependency was not met")
             if self._ends[job] and requeues and requeues[-1] > self._ends[job][-1]:
                 self._hit_job(COPIES, job, at, "it was requeued after it had run to its end")
 
@@ -145,8 +153,11 @@ class Counts:
             elif truth.holds("too large", job, now):
                 if not record.comment.startswith(_SIGNATURE):
                     yield job, "a request that never fits", 0
+                yield job, "dead wood", _UNTIL_REMOVED
             elif "u" in record.holds and self.judge.times(job, "hand-over"):
                 yield job, "handed over", 0
+            elif submission.never_met:
+                yield job, "dead wood", _UNTIL_REMOVED + self._held_up_for(submission, now)
             elif "s" in record.holds and submission.waits_for:
                 if submission.waits_for not in live:
                     yield job, "a dependency that cannot be met", 5 * MINUTE
@@ -157,6 +168,13 @@ class Counts:
                 yield job, "a batch hold whose cause is gone", 5 * MINUTE + back_off
             elif record.state in "QH" and "o" not in record.holds:
                 yield job, _UNEXPLAINED, 3 * HOUR
+
+    def _held_up_for(self, submission, now):
+        """A chain goes only after its last job, whose notice may have begun later."""
+        first, chain = self.truth.acts[submission.id][0].at, [submission.id]
+        for job in chain:
+            chain += self.truth.dependants(job, now)
+        return max(self.truth.acts[job][-1].at for job in chain) - first
 
     def _stuck(self, now, live, scheduled):
         faults = {(job, fault): time for job, fault, time in self._faults(now, live, scheduled)}
@@ -173,11 +191,29 @@ class Counts:
             else:
                 self._hit_job(STUCK, job, now, f"{fault}, since {self.truth.when(start)}")
         self._outage(now)
+        self._black_holes(now)
+
+    def _black_holes(self, now):
+        for node in NODES:
+            since = self.truth.since("eats jobs", node, now)
+            if since and now - since > 3 * MINUTE + GRACE and self._is_first_look(since, now):
+                if self.truth.holds("drained", node, now):
+                    continue
+                if (node, "black-hole-node") in self.daemon.told:
+                    self.told["a node that eats jobs"] += 1
+                elif not self.judge.kills[node]:
+                    self.hit(STUCK, since, now, f"{node} eats jobs")
+
+    def _is_first_look(self, since, now):
+        """Whether the fault that began then is judged for the first time."""
+        first = not self.truth.holds("judged", since, now)
+        if first:
+            self.truth.begin("judged", since, now)
+        return first
 
     def _outage(self, now):
         since = self.truth.since("outage", "cluster", now)
-        if since and now - since > 30 * MINUTE and not self.truth.holds("judged", since, now):
-            self.truth.begin("judged", since, now)
+        if since and now - since > 30 * MINUTE and self._is_first_look(since, now):
             if any(s == "cluster" and "stage-in" in text for s, text, _ in self._findings()):
                 self.told["an outage"] += 1
             else:
@@ -202,8 +238,11 @@ class Counts:
             return "ran"
         if self.truth.deleted(task, now):
             return "deleted by a person"
-        if self.judge.times(task, "purge"):
-            return "purged" if self.judge.rightly_purged(task) else "lost"
+        for kind, fate in (("purge", "purged"), ("removal", "deleted as dead wood")):
+            if self.judge.times(task, kind):
+                return fate if self.judge.did_rightly(kind, task) else "lost"
+        if submission.fails and self._starts.get(task):
+            return "failed by itself"
         if self._starts.get(task):
             at, nodes = self._starts[task][-1]
             requeued = any(t > at for t in self.judge.times(task, "requeue", "forced requeue"))
@@ -211,6 +250,8 @@ class Counts:
             return "ended by TORQUE with its node" if any(failed) and not requeued else "lost"
         if self.fates.get(submission.waits_for, "ran") not in ("ran", "lost"):
             return "ended by TORQUE with the job that it waited for"
+        if any(self.truth.during("eats jobs", node, now - GRACE, now) for node in NODES):
+            return "ended by a node's prologue"
         return "lost"
 
     def tasks(self):

@@ -6,13 +6,14 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 
-from tools.soak.site import CommandError, Record, parse_records, short
+from tools.soak.site import NOTICE, CommandError, Record, parse_records, short
 
-WORDS = ("comment", "hold", "release", "alter", "requeue", "delete", "purge")
-CHANGING = ("qhold", "qrls", "qalter", "qrerun", "qdel", "releasehold")
+WORDS = ("comment", "hold", "release", "alter", "requeue", "delete", "purge", "drain")
+CHANGING = ("qhold", "qrls", "qalter", "qrerun", "qdel", "releasehold", "pbsnodes")
 
 # Stands in front of each changing command, so that no count rests on the journal.
 _SPY = r"""#!/bin/bash
+if [ "{command} $1" = "pbsnodes -x" ]; then exec {real} "$@"; fi
 moment=$(( {kill_one_in} ? RANDOM % (2 * {kill_one_in}) : 2 ))
 job=${{*: -1}}
 job=${{job//[\\^$]/}}
@@ -27,6 +28,9 @@ status=$?
 echo "$at"$'\t'$status >> {folder}/statuses
 if [ $moment = 1 ]; then kill_daemon after; fi
 exit $status
+"""
+_SENDMAIL = r"""#!/bin/bash
+echo "$EPOCHSECONDS ${{*: -1}} $(tr '\n' ' ')" >> {folder}/mails
 """
 
 
@@ -68,15 +72,19 @@ class Daemon:
         self.failed_reads = Counter()  # by source
         self._command = f"{program} -c {folder}/torquewatch.toml"
         self._log, self._changes = Tail(folder / "log"), Tail(folder / "changes")
+        self._mails = Tail(folder / "mails")
         for name in ("kills", "statuses"):
             (folder / name).touch()
-        for name in ("off", "bin"):
+        for name in ("off", "bin", "rules.d"):
             (folder / name).mkdir()
         for command in CHANGING:
             real = site.do("root", f"command -v {command}")
             spy = _SPY.format(command=command, real=real, folder=folder, kill_one_in=kill_one_in)
             self._script(f"bin/{command}", spy)
         self._script("confirm-off", f'#!/bin/sh\ntest -e {folder}/off/"${{1%%.*}}"\n')
+        self._script("sendmail", _SENDMAIL.format(folder=folder))
+        for rule in ("dependency-never-met", "never-fits"):
+            (folder / f"rules.d/{rule}.toml").write_text(f'delete_after = "{NOTICE}s"\n')
         settings = {
             "allow": WORDS,
             "confirm_off": f"{folder}/confirm-off",
@@ -84,6 +92,8 @@ class Daemon:
             "command_timeout": f"{max(30, 8 * site.clock.speed)}s",
             "state_dir": f"{folder}/state",
             "torque_home": site.home_inside,
+            "mail.owners": True,
+            "mail.sendmail": f"{folder}/sendmail",
         }
         lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
         (folder / "torquewatch.toml").write_text("".join(lines))
@@ -113,6 +123,14 @@ class Daemon:
             stamp, listing, *argv = line.split("\t")
             job = short(re.sub(r"[\\^$]", "", argv[-1]))
             yield Change(stamp, tuple(argv), job, parse_records(listing).get(job))
+
+    def new_warnings(self):
+        """When, and to whom, a mail said that a job will be deleted."""
+        for line in self._mails():
+            at, user, text = line.split(" ", 2)
+            for job, said in re.findall(r"  Job (\d+)\.(.*?)(?=  Job \d|$)", text):
+                if "will be deleted after" in said:
+                    yield float(at), user, job
 
     def read_log(self):
         for line in self._log():

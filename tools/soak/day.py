@@ -37,6 +37,7 @@ def one_round(day, number):
     yield 122, workload.file_comes_back(day, "-t 1-2")
     yield 163, faults.restart(day)
     yield 178, faults.crash(day, third)
+    yield 220, _quick_failures(day, number)
     if number % 2 == 0:
         yield (165 if number % 4 else 92), workload.large_array(day)
     if number == 2:
@@ -53,8 +54,24 @@ def one_round(day, number):
         workload.administrator_comments_on_the_hold,
         workload.administrator_comments_first,
         workload.owner_alters_first,
+        workload.never_fits_for_good,
+        workload.dead_chain,
+        workload.dead_chain_is_held,
+        workload.dead_chain_grows,
     ):
         yield day.random.randint(8, 150), story(day)
+
+
+def _quick_failures(day, number):
+    """No queue is bound to node01, so it alone may be drained, and only once in a day."""
+    stories = (
+        faults.broken_program(day, "node01", ("alice", "bob")),
+        faults.black_hole(day, "node01"),
+        faults.black_hole(day, "node03"),
+        faults.black_hole(day, "node01"),
+        faults.black_hole(day, "node02"),
+    )
+    return stories[number % len(stories)]
 
 
 def _slot_limit(day, seconds):
@@ -207,7 +224,7 @@ class Day:
                 state
                 for (state, _), periods in truth.periods.items()
                 for _ in periods
-                if state in ("off", "cut off", "drained", "restart", "outage")
+                if state in ("off", "cut off", "drained", "eats jobs", "restart", "outage")
             ),
             "looks": self._looks,
             "commands": Counter(commands),

@@ -148,6 +148,33 @@ def drain(day):
         day.people.run("root", full(node), "pbsnodes -N '' -c")
 
 
+def black_hole(day, node):
+    """Two users' jobs fail on it, and work elsewhere. An administrator then mends it."""
+    site, truth = day.site, day.truth
+    site.eat_jobs(node)
+    truth.begin("eats jobs", node, site.now())
+    day.people.note("fault", node, "prologue fails")
+    for user in ("alice", "bob") * 3:
+        day.attempt(_pinned, day, node, user, "eaten")
+        yield 20
+    elsewhere = day.random.choice([name for name in NODES if name != node])
+    day.attempt(_pinned, day, elsewhere, "alice", "works elsewhere", seconds=10 * MINUTE)
+    yield 16 * MINUTE
+    site.stop_eating_jobs(node)
+    truth.end("eats jobs", node, site.now())
+    truth.end("drained", node, site.now())
+    day.people.run("root", full(node), "pbsnodes -N '' -c")
+    day.attempt(_pinned, day, node, "alice", "works again")
+
+
+def broken_program(day, node, users):
+    """The node is well, and must stay in service."""
+    for user in users * 3:
+        options = f"-q batch -l nodes={full(node)}"
+        day.attempt(day.people.submit, user, "broken program", options, fails=True, needs=(node,))
+        yield 20
+
+
 def restart(day):
     day.restart_server()
     yield 0

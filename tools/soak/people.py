@@ -35,7 +35,7 @@ class People:
             print(self.truth.when(now), who, job, text, file=log)
 
     def submit(self, user, kind, options="", seconds=60, wide=False, **known):
-        work = f"sleep {seconds}"
+        work = "false" if known.get("fails") else f"sleep {seconds}"
         if wide:
             work = f'{self._pbsdsh} -u /usr/bin/flock -s "{self.folder}/locks/$job" /bin/{work}'
         script = _SCRIPT.format(folder=self.folder, work=work)
@@ -60,9 +60,9 @@ class People:
         self.owner(job, "qrls")
         return job
 
-    def dependant(self, job, how="afterok", kind="dependant"):
+    def dependant(self, job, how="afterok", kind="dependant", **known):
         depend = f"-W 'depend={how}:{job}.{full('head')}'"
-        return self.submit(self.truth.of(job).user, kind, depend, waits_for=job)
+        return self.submit(self.truth.of(job).user, kind, depend, waits_for=job, **known)
 
     def in_seconds(self, seconds):
         return time.strftime("-a %Y%m%d%H%M.%S", time.gmtime(self.site.now() + seconds))

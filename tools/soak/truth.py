@@ -22,6 +22,8 @@ class Submission:
     waits_for: str = ""
     tied_to: str = ""  # a node that `neednodes` names, although the owner did not ask for it
     orphan: bool = False  # all its tasks were made, and its parent will stay
+    fails: bool = False  # its script exits 1 at once
+    never_met: bool = False  # its dependency, or one further up its chain
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Truth:
     def begin(self, state, subject, at):
         """Notes that a state now holds.
 
-        Of a node: off, cut off, drained. Of the site: restart, outage. Of a job: deleted,
-        too large, and a person's comment, batch hold, hold u or hold o.
+        Of a node: off, cut off, drained, eats jobs. Of the site: restart, outage.
+        Of a job: deleted, too large, and a person's comment, batch hold, hold u or hold o.
         """
         self.periods[state, subject].append([at, math.inf])
 
@@ -74,6 +76,9 @@ class Truth:
 
     def deleted(self, job, at):
         return self.holds("deleted", job, at) or self.holds("deleted", self.of(job).id, at)
+
+    def is_dead_wood(self, job, at):
+        return self.of(job).never_met or self.holds("too large", job, at)
 
     def persons_holds(self, job, at):
         return {kind for kind in "uo" if self.holds(f"hold {kind}", job, at)}

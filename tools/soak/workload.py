@@ -27,7 +27,7 @@ def chain(day):
         job = people.dependant(job, how, "chain")
     array = people.submit("bob", "chain", "-q batch -t 1-3", 200)
     people.dependant(array, "afterokarray", "chain")
-    never = people.dependant(array, "afterok", "never met")
+    never = people.dependant(array, "afterok", "never met", never_met=True)
     yield 45 * MINUTE
     day.delete_if_queued(never)
 
@@ -76,6 +76,44 @@ def never_fits(day):
     day.truth.end("too large", job, day.site.now())
     yield 25 * MINUTE
     yield from day.release(job)
+
+
+def never_fits_for_good(day):
+    job = day.people.submit("bob", "never fits, left", "-q batch -l mem=9000gb")
+    day.truth.begin("too large", job, day.site.now() - MINUTE)
+    yield 0
+
+
+def _dead_chain(day, kind):
+    """Three jobs in a row behind one that has already failed."""
+    job = day.people.submit(day.random.choice(USERS[:2]), "fails", "-q batch", fails=True)
+    yield from day.until(job, lambda record: record.state == "C", 20 * MINUTE)
+    if job not in day.jobs or day.jobs[job].state != "C":
+        return []
+    chain = [job]
+    for how in ("afterok", *day.random.choices(["afterok", "afterany", "afternotok"], k=2)):
+        chain.append(day.people.dependant(chain[-1], how, kind, never_met=True))
+    return chain[1:]
+
+
+def dead_chain(day):
+    yield from _dead_chain(day, "dead chain")
+
+
+def dead_chain_is_held(day):
+    """Its owner holds the last job after the warning, so all of it must stay until that ends."""
+    if chain := (yield from _dead_chain(day, "dead chain, held")):
+        yield 40 * MINUTE
+        day.people.hold(chain[-1], "u")
+        yield 80 * MINUTE
+        day.people.lift(chain[-1], "u")
+
+
+def dead_chain_grows(day):
+    """The new job has had no warning yet, and deleting the others would start it."""
+    if chain := (yield from _dead_chain(day, "dead chain grows")):
+        yield 50 * MINUTE
+        day.people.dependant(chain[-1], "afterany", "dead chain grows", never_met=True)
 
 
 def _input(day):
