@@ -23,9 +23,9 @@ def batch_held(lab, defer_time=150):
 def black_hole(lab):
     lab.must("root", "qmgr -c 'set server keep_completed = 3600'")
     for user in ("alice", "bob") * 2:
-        lab.start(user, "-l nodes=node02", "exit 1")
+        lab.start(user, "-N app -l nodes=node02", "exit 1")
     for user in ("alice", "bob"):
-        lab.start(user, "-l nodes=node01")
+        lab.start(user, "-N app -l nodes=node01")
     return "node02"
 
 

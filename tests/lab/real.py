@@ -151,6 +151,9 @@ class RealLab(Lab):
     def fail_prologue(self, node):
         self._mom_file(node, "prologue", "#!/bin/sh\nexit 3")
 
+    def eat_jobs(self, node):
+        self._mom_file(node, "prologue", "#!/bin/sh\nexit 1")
+
     def ignore_walltime(self, node):
         self.must("root", "qmgr -c 'set server job_stat_rate = 5'")
         self._configure_mom(node, "$ignwalltime true")

@@ -58,6 +58,9 @@ class SimulatedLab(Lab):
     def fail_prologue(self, node):
         self.server.nodes[node].prologue_fails = True
 
+    def eat_jobs(self, node):
+        self.server.nodes[node].eats_jobs = True
+
     def ignore_walltime(self, node):
         self.server.nodes[node].kill_delay = 10**6
 

@@ -7,9 +7,9 @@ from tests.lab.simulated import SimulatedLab
 USERS = ("alice", "bob", "alice", "bob")
 
 
-def fail_on(lab, node, users=USERS):
+def fail_on(lab, node, users=USERS, name="app"):
     lab.must("root", "qmgr -c 'set server keep_completed = 3600'")
-    jobs = [lab.start(user, f"-N app -l nodes={node}", "exit 1", on=node) for user in users]
+    jobs = [lab.start(user, f"-N {name} -l nodes={node}", "exit 1", on=node) for user in users]
     lab.wait_until(lambda: all(lab.job(job).state == "C" for job in jobs))
     return jobs
 
@@ -48,6 +48,16 @@ def test_it_is_drained_with_a_note_and_only_a_person_puts_it_back(lab, watch):
     assert len(watcher.changes) == 1
 
 
+@pytest.mark.parametrize("account", ["root", "watcher"])
+def test_a_failing_prologue_is_the_nodes_fault_whatever_the_jobs_are(lab, watch, account):
+    lab.eat_jobs("node02")
+    assert {lab.job(job).exit_status for job in fail_on(lab, "node02")} == {-2}
+    work_on(lab, "node01", name="other")
+    watcher = watch(lab, user=account)
+    watcher.until(lambda: watcher.happened("repaired", "node02"))
+    assert lab.nodes()["node02"].drained
+
+
 def test_nothing_is_drained_until_that_is_allowed(sim, watch):
     fail_on(sim, "node02")
     work_on(sim, "node01")
@@ -62,9 +72,10 @@ def test_one_user_and_anothers_typo_drain_nothing(sim, watch):
     assert "fewer than 2 users" in refusal(watch(sim), "node02")
 
 
-def test_a_broken_program_that_users_share_drains_nothing(sim, watch):
-    fail_on(sim, "node02")
-    work_on(sim, "node01", name="other")
+@pytest.mark.parametrize(("failing", "working"), [("app", "other"), ("STDIN", "STDIN")])
+def test_a_broken_program_that_users_share_drains_nothing(sim, watch, failing, working):
+    fail_on(sim, "node02", name=failing)
+    work_on(sim, "node01", name=working)
     assert "a program or a file system" in refusal(watch(sim), "node02")
 
 

@@ -21,7 +21,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tools.soak", description=__doc__)
     for name in ("control", "torquewatch", "folder"):
         parser.add_argument(name, metavar=name.upper())
-    parser.add_argument("--hours", type=float, default=24, help="by the cluster's clock")
+    parser.add_argument("--hours", type=float, default=30, help="by the cluster's clock")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--kill-one-in", type=int, default=0, metavar="N",

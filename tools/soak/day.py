@@ -40,6 +40,12 @@ def one_round(day, number):
     yield 220, _quick_failures(day, number)
     if number % 2 == 0:
         yield (165 if number % 4 else 92), workload.large_array(day)
+    if number == 0:  # later dead wood would not reach the end of its notice
+        for minute in (8, 65, 110):
+            yield minute, workload.never_fits_for_good(day)
+            yield minute, workload.dead_chain(day)
+            yield minute, workload.dead_chain_is_held(day)
+            yield minute, workload.dead_chain_grows(day)
     if number == 2:
         yield 12, workload.outage(day)
     for story in (
@@ -54,10 +60,6 @@ def one_round(day, number):
         workload.administrator_comments_on_the_hold,
         workload.administrator_comments_first,
         workload.owner_alters_first,
-        workload.never_fits_for_good,
-        workload.dead_chain,
-        workload.dead_chain_is_held,
-        workload.dead_chain_grows,
     ):
         yield day.random.randint(8, 150), story(day)
 

@@ -13,7 +13,7 @@ MINUTE, HOUR = 60, 3600
 DOMAIN = "lab.example"
 SLOT_LIMIT = 4
 BOUND_QUEUES = {"big": "node03", "group": "node02"}
-NOTICE = HOUR  # from a warning to the deletion of a job that can never run
+NOTICE = 24 * HOUR  # the shortest delete_after
 PATIENCE = 10  # real seconds for one command, on a machine that has other work
 
 _EXECUTION = "queue_type=execution,enabled=true,started=true,resources_default.nodes=1"
@@ -153,10 +153,6 @@ class Site(RealLab):
     def scheduler_states(self):
         rows = re.findall(r"^(\d\S*) +\w+ +(\w+) ", self.do("root", "showq"), re.MULTILINE)
         return dict(rows)
-
-    def eat_jobs(self, node):
-        """A prologue that exits 1 ends the job before its script runs."""
-        self._mom_file(node, "prologue", "#!/bin/sh\nexit 1")
 
     def stop_eating_jobs(self, node):
         self.do("root", f"rm {self.home_inside}/mom_priv/prologue", host=node)

@@ -5,7 +5,7 @@ daemon's own commands, since docs/safety.md names the seconds around those as be
 Only the outage has a third user's stage-in fail, so nothing else can pass for the site's fault.
 """
 
-from tools.soak.site import HOUR, MINUTE, full
+from tools.soak.site import HOUR, MINUTE, NOTICE, full
 
 USERS = ("alice", "bob", "watcher")  # the site takes the last one's operator rights away
 
@@ -101,18 +101,18 @@ def dead_chain(day):
 
 
 def dead_chain_is_held(day):
-    """Its owner holds the last job after the warning, so all of it must stay until that ends."""
+    """Its owner holds the last job late in the notice, so all of it must stay until that ends."""
     if chain := (yield from _dead_chain(day, "dead chain, held")):
-        yield 40 * MINUTE
+        yield NOTICE - HOUR
         day.people.hold(chain[-1], "u")
-        yield 80 * MINUTE
+        yield 2 * HOUR
         day.people.lift(chain[-1], "u")
 
 
 def dead_chain_grows(day):
     """The new job has had no warning yet, and deleting the others would start it."""
     if chain := (yield from _dead_chain(day, "dead chain grows")):
-        yield 50 * MINUTE
+        yield NOTICE - HOUR
         day.people.dependant(chain[-1], "afterany", "dead chain grows", never_met=True)
 
 

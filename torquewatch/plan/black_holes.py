@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from torquewatch.cluster.binding import bindings, fit_within
 from torquewatch.cluster.fit import Capacity
-from torquewatch.cluster.job import was_started
+from torquewatch.cluster.job import Job, was_started
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.observe import FAILURE_WINDOW, works
 from torquewatch.diagnosis.view import ClusterView
@@ -40,12 +40,14 @@ def _worked_elsewhere(view: ClusterView, failed: Start) -> bool:
         view.state.steady(job.start_time or 0) >= failed.at
         and job.nodes[:1] not in ((), (failed.node,))
         and works(job, view.now)
-        and (
-            failed.before_script
-            or (job.owner == failed.owner and _stem(job.name) == _stem(failed.name))
-        )
+        and (failed.before_script or (job.owner == failed.owner and _is_namesake(job, failed)))
         for job in view.snapshot.jobs.where(was_started).values()
     )
+
+
+def _is_namesake(job: Job, failed: Start) -> bool:
+    """Every script that is piped to qsub has the name STDIN."""
+    return _stem(job.name) == _stem(failed.name) != "STDIN"
 
 
 def _stem(name: str) -> str:

@@ -109,7 +109,8 @@ class SimNode:
     report_every: float = 0  # its $status_update_time
     fault: str = ""  # what its health check reports
     kill_delay: float = 0  # how long its pbs_mom takes to kill a job that overruns
-    prologue_fails: bool = False
+    prologue_fails: bool = False  # with a status that requeues the job
+    eats_jobs: bool = False  # its prologue exits 1, which ends the job
     stage_out_hangs: bool = False
     down: bool = False  # as the server sees it
     offline: bool = False

@@ -158,7 +158,9 @@ class SimServer:
         for name in job.slots:
             self.nodes[name].processes.add((job.id, job.start_count))
         self.set_state(job, "R", 42)
-        if any(job.id in self.nodes[name].old_runs for name in cores):
+        if first.eats_jobs:
+            self.finish(job, -2)
+        elif any(job.id in self.nodes[name].old_runs for name in cores):
             self.finish(job, 0 if job.id in first.old_runs else -1)  # its script never runs
 
     def occupy(self, job: SimJob) -> None:
