@@ -1,19 +1,22 @@
 """Random jobs, failures, outages, people and crashes, with the safety contract as the invariant."""
 
 import contextlib
+import math
 import shutil
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.contract.mishaps import MISHAPS, Mishaps
 from tests.contract.owed import owed_repairs
-from tests.contract.referee import Referee
+from tests.contract.referee import Referee, never_fits
+from tests.daemon.post import Post
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Killed, Watcher, raising_breaches
-from torquewatch.plan.offers import Offer
+from torquewatch.plan.offers import Offer, make_offers
 from torquewatch.reading.tracker import ReadLimits
 from torquewatch.settings.config import WORDS
 from torquewatch.system.errors import JournalError
@@ -28,8 +31,12 @@ RULES = {
     **dict.fromkeys(
         ("rm-failure", "walltime-race", "scheduler-hold"), 'after = "50s"\nretry_after = "2m"'
     ),
+    "dependency-never-met": 'after = "1m"\ndelete_after = "4m"',
+    "never-fits": 'delete_after = "4m"',
 }
-BUDGETS = {"hold": 8, "comment": 8, "requeue": 3, "release": 4, "delete": 2, "purge": 2}
+BUDGETS = {
+    "hold": 8, "comment": 16, "requeue": 3, "release": 4, "delete": 6, "purge": 2, "drain": 1,
+}  # fmt: skip
 AS_IN_A_LARGE_QUEUE = ReadLimits(small_queue=0, catch_up=2)
 JOBS = {
     "plain": "-l nodes={node}",
@@ -47,16 +54,21 @@ JOBS = {
     "member stage-in": "-t 1-2 -W stagein=in@head:/data/in",
     "limited stage-in": "-t 1-4%2 -W stagein=in@head:/data/in",
     "routed": "-t 1-2 -q feed",
+    "never fits": "-l mem=900gb",
+    "dead chain": "-h",
 }
 TOUCHES = (
     "hold", "release", "hold anew", "batch hold", "batch release", "delete", "depend", "comment",
-    "owner renames",
+    "owner renames", "depend anyhow", "owner mends",
 )  # fmt: skip
 RARE = [
     *[("clock_steps", seconds) for seconds in (86400, -86400, 3600)],
     *[("outage", what, minutes) for what in ("server", "scheduler") for minutes in (0, 3)],
     *[("daemon_is_stopped", minutes) for minutes in (1, 20, 20)],
     *[("a_person_runs_repair", minutes) for minutes in (0, 1)],
+    *[("a_person_deletes_dead_wood", minutes) for minutes in (0, 1)],
+    *[("jobs_fail_at_once", node, why) for node in NODES[1:3] for why in ("node", "program")],
+    *[("sendmail_exits", status) for status in (0, 0, 1, 75)],
     *[("hands_off", whom, 4) for whom in ("pause", "alice")],
     *[("file_comes_and_goes", there) for there in (True, False, False)],
 ]
@@ -80,7 +92,7 @@ HAPPENINGS = {
     "submit": (3, SUBMISSION),
     "node_changes": (
         3,
-        [nodes, one_of(["crash"] * 3 + ["unplug", "sicken", "drain"] + ["mend"] * 6)],
+        [nodes, one_of(["crash"] * 3 + ["unplug", "sicken", "drain", "note"] + ["mend"] * 6)],
     ),
     "a_person_acts": (2, [picks, one_of(TOUCHES)]),
     "a_command_will_go_wrong": (2, [one_of(MISHAPS), st.integers(0, 24), st.booleans()]),
@@ -88,7 +100,7 @@ HAPPENINGS = {
         1,
         [picks, one_of([t for t in TOUCHES if "batch" not in t])],
     ),
-    "something_rare": (1, [one_of(RARE)]),
+    "something_rare": (2, [one_of(RARE)]),
 }
 _STEPS = {name: st.tuples(st.just(name), *drawn) for name, (_, drawn) in HAPPENINGS.items()}
 _WEIGHTED = [name for name, (weight, _) in HAPPENINGS.items() for _ in range(weight)]
@@ -113,16 +125,19 @@ class Cluster(RuleBasedStateMachine):
         self.scheduler.defer_time = _DEFER_TIME
         allow = [word for word in WORDS if word != denied]
         self.limits = AS_IN_A_LARGE_QUEUE if large else None
-        self.watcher = Watcher(
-            self.lab,
-            self.folder,
-            RULES,
-            limits=self.limits,
-            reader=reader,
-            allow=allow,
-            budgets=BUDGETS,
-            exempt={"users": ["exempt"]},
-        )
+        with patch("torquewatch.diagnosis.rules._SHORTEST_WARNING", 0):
+            self.watcher = Watcher(
+                self.lab,
+                self.folder,
+                RULES,
+                limits=self.limits,
+                reader=reader,
+                allow=allow,
+                budgets=BUDGETS,
+                exempt={"users": ["exempt"]},
+                mail={"owners": True, "owner_digest_every": "1m"},
+            )
+        self.post = Post(self.watcher)
         self.referee = Referee(self.lab, self.watcher)
         self.mishaps = Mishaps(self.lab, self.watcher, self.referee)
         self.watcher.intercept = self.mishaps.intercept
@@ -143,6 +158,7 @@ class Cluster(RuleBasedStateMachine):
         except Killed:  # while it looked for libtorque
             self._start_daemon()
         self.mishaps.on_this_disk(self.watcher.watchdog.journal)
+        self.post.reopen()
 
     def _poll(self):
         """True if it read and saved everything."""
@@ -161,6 +177,10 @@ class Cluster(RuleBasedStateMachine):
             return False
         assert self.mishaps.disk_is_full or not poll.journal_fault
         assert not self.server.hung, "pbs_server hangs"
+        self.referee.check_the_deleted()
+        self.post.send(poll)
+        while self.post.mails:
+            self.referee.note_mail(*self.post.mails.pop(), taken=self.post.status == 0)
         assessment = poll.assessment
         if not assessment.snapshot.unreadable:
             for job in map(assessment.snapshot.jobs.get, held_before & self.referee.own_holds):
@@ -186,6 +206,21 @@ class Cluster(RuleBasedStateMachine):
         self._start_daemon()
 
     def a_person_runs_repair(self, minutes_at_the_prompt):
+        self._run_repair(
+            minutes_at_the_prompt, lambda shown: [Offer([d for d in shown.decisions if d.will_act])]
+        )
+
+    def a_person_deletes_dead_wood(self, minutes_at_the_prompt):
+        def say_yes(shown):
+            offers, _ = make_offers(self.watcher.site.config, shown, shown.stuck, may_ask=True)
+            offers = [offer for offer in offers if "deleted for good" in offer.question]
+            self.referee.vouched = {d.finding.subject for o in offers for d in o.decisions}
+            return offers
+
+        self._run_repair(minutes_at_the_prompt, say_yes)
+        self.referee.vouched = set()
+
+    def _run_repair(self, minutes_at_the_prompt, accept):
         site, clock = self.watcher.site, self.lab.clock
         try:
             person = Watchdog(site, self.watcher, clock, "root@head", self.limits)
@@ -197,7 +232,7 @@ class Cluster(RuleBasedStateMachine):
             shown = person.prepare()
             self.time_passes(minutes_at_the_prompt)
             with raising_breaches():
-                person.repair(shown, [Offer([d for d in shown.decisions if d.will_act])], "root")
+                person.repair(shown, accept(shown), "root")
 
     def submit(self, kind, user="alice", node="node01"):
         if len(self.server.jobs) >= _MOST_JOBS:  # the oldest makes room
@@ -216,19 +251,52 @@ class Cluster(RuleBasedStateMachine):
             self.lab.cluster.lose_members(job)
         elif kind == "unmade" and not self.server.old:
             self.lab.cluster.lose_members(job)
+        elif kind == "dead chain":
+            self._doom_a_chain(job, user)
         self.lab.clock.sleep(10)
+
+    def _doom_a_chain(self, lost, user):
+        first = self.lab.submit(user, f"-W depend=afterok:{lost}")
+        second = self.lab.submit("bob", f"-W depend=afterok:{first}")
+        self.lab.submit(user, f"-W depend=afterany:{first}:{second}")
+        self.server.remove(self.server.jobs[lost])
+
+    def jobs_fail_at_once(self, node, at_fault):
+        """Two users' jobs, on one node. Other jobs then work elsewhere."""
+        if not self.server.up:
+            return
+        self.referee.has_seen_jobs_fail = True
+        if at_fault == "node":
+            self.lab.eat_jobs(node)
+            self.referee.ate_jobs_until[node] = math.inf
+        for user in ("alice", "bob") * 2:
+            job = self.lab.submit(user, f"-h -N app -l nodes={node}", "exit 1")
+            if not self.lab.run("root", "qrun", "-H", node, job).ok:
+                self.server.remove(self.server.jobs[job])
+        self.lab.clock.sleep(10)
+        for user in ("alice", "bob"):
+            self.lab.submit(user, "-l nodes=node05", "sleep 100")
+        self._poll()
+
+    def sendmail_exits(self, status):
+        self.post.status = status
 
     def node_changes(self, node, what):
         state = self.server.nodes[node]
         if what == "mend":
             self.lab.boot(node)
             state.plugged, state.fault, state.offline = True, "", False
+            if state.eats_jobs:
+                self.referee.ate_jobs_until[node] = self.referee.now
+            state.eats_jobs, state.note = False, ""
         elif what in ("crash", "unplug"):
             if state.reachable:
                 self.referee.lost_at[node] = self.server.monotonic
             getattr(self.lab, what)(node)
         elif what == "sicken":
             self.lab.fail_health_check(node)
+        elif what == "note":
+            state.note = "see ticket 7"
         else:
             state.offline = True
         self.lab.clock.sleep(1)
@@ -277,9 +345,9 @@ class Cluster(RuleBasedStateMachine):
 
     def _touch(self, job, what):
         run, referee, standing = self.lab.run, self.referee, self.scheduler.standing(job)
-        if what not in ("depend", "owner renames"):
+        if what not in ("depend", "depend anyhow", "owner renames", "owner mends"):
             referee.disturbed.add(job.id)
-        if "[]" in job.id and what != "depend":  # the command reaches every member
+        if "[]" in job.id and not what.startswith("depend"):  # the command reaches every member
             referee.disturbed.update(member.id for member in self.server.members(job))
         if what in ("release", "hold anew") and job.holds & {"o", "u"}:
             lift = ["qalter", "-h", "n"] if "[" in job.id else ["qrls", "-h", "uo"]
@@ -297,6 +365,8 @@ class Cluster(RuleBasedStateMachine):
                 members = [job, *self.server.members(job)] if "[]" in job.id else [job]
                 referee.unvetted.update(member.id for member in members)
                 referee.disturbed.update(m.id for m in members if "l" in m.holds)
+        elif what == "owner mends" and job.state in "QH" and never_fits(job):
+            run(job.owner, "qalter", "-l", "mem=1gb", job.id)
         elif what == "batch hold" and not standing.batch and job.state == "Q":
             standing.batch = True
             referee.peoples_batch_holds.add(job.id)
@@ -307,8 +377,8 @@ class Cluster(RuleBasedStateMachine):
             run("root", "qdel", job.id)
             members = self.server.members(job) if "[]" in job.id else []
             referee.deleted.update([job.id, *(member.id for member in members)])
-        elif what == "depend" and len(self.server.jobs) < 2 * _MOST_JOBS:
-            kind = "afterokarray" if "[]" in job.id else "afterok"
+        elif what.startswith("depend") and len(self.server.jobs) < 2 * _MOST_JOBS:
+            kind = ("afterok" if what == "depend" else "afterany") + "array" * ("[]" in job.id)
             run("bob", "qsub", "-W", f"depend={kind}:{job.id}", stdin="sleep 60")
 
     def hands_off(self, whom, minutes):
@@ -326,9 +396,16 @@ class Cluster(RuleBasedStateMachine):
         self.mishaps.next, self.watcher.before_repair = None, lambda: None
         self.mishaps.let_late_commands_land(all_of_them=True)
         self.file_comes_and_goes(there=True)
+        self.sendmail_exits(0)
         self._recover()
         # Whatever the run has left in the journal, new faults must be repaired too.
-        for kind in ("plain", "once", "orphan"):
+        if not self.referee.has_seen_jobs_fail:
+            self.jobs_fail_at_once("node03", "node")
+            self.referee.drain_is_owed = "node03"
+            self._poll_until_none(lambda: owed_repairs(self.referee))
+            self.node_changes(self.referee.drain_is_owed, "mend")
+            self.referee.drain_is_owed = None
+        for kind in ("plain", "once", "orphan", "never fits"):
             self._submit(kind, "bob", "node01")
         self.file_comes_and_goes(there=False)
         self._submit("stage-in", "bob", "node02")
@@ -373,4 +450,5 @@ class Cluster(RuleBasedStateMachine):
             with contextlib.ExitStack() as stack:
                 stack.callback(shutil.rmtree, self.folder)
                 stack.callback(lambda: self.watcher.watchdog.journal.close())
+                stack.callback(lambda: self.post.notices.close())
                 self.settle()

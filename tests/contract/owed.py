@@ -16,7 +16,23 @@ def owed_repairs(referee):
         for job in referee.server.jobs.values()
         if job.owner not in referee.config.exempt.users and job.id not in referee.disturbed
     )
-    return {job.id: repair for job in jobs if (repair := _owed(referee, job))}
+    owed = {job.id: repair for job in jobs if (repair := _owed(referee, job))}
+    if referee.drain_is_owed and not referee.server.nodes[referee.drain_is_owed].offline:
+        owed[referee.drain_is_owed] = "drain"
+    return owed
+
+
+def _is_to_be_deleted(referee, job):
+    """Dead wood that nobody has a claim on, and for which only such jobs wait."""
+    return (
+        referee.can_never_run(job)
+        and not job.array
+        and job.holds <= {"s"}
+        and job.owner not in referee.config.exempt.users
+        and job.id not in referee.disturbed | referee.unwarned
+        and not referee.lab.cluster.scheduler.standing(job).batch
+        and all(_is_to_be_deleted(referee, referee.server.jobs[i]) for i in referee.dependants(job))
+    )
 
 
 def _owed(referee, job):
@@ -24,6 +40,8 @@ def _owed(referee, job):
     if job.id in referee.own_holds - referee.handed_over and job.holds & {"o", "l"}:
         needs_a_dead_node = any(not server.nodes[name].powered for name in job.request.names)
         return None if needs_a_dead_node and job.id in referee.requeued else "lift"
+    if referee.can_never_run(job):
+        return "delete" if _is_to_be_deleted(referee, job) else None
     if job.holds or referee.attempts[job.id] + referee.times_held[job.id] >= ATTEMPTS:
         return None
     if is_parent(job.id):

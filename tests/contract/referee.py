@@ -1,11 +1,14 @@
 """Judges each changing command against the simulator's ground truth, just before it runs."""
 
+import re
 import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 
 from tests.lab.watcher import job_named_in
 from torquewatch.cluster.ids import is_member, is_parent, parent_of
+from torquewatch.diagnosis.observe import FAILURE_WINDOW
+from torquewatch.simulator.dependencies import is_unmet
 
 
 def lifts(argv):
@@ -19,6 +22,10 @@ def failed_stage_in(job):
 
 def has_slot_limit(job):
     return bool(job.array and job.array.slot_limit)
+
+
+def never_fits(job):
+    return job.resources.get("mem") == "900gb"
 
 
 class Referee:
@@ -42,6 +49,12 @@ class Referee:
         self.entered = {}
         self.disturbed = set()  # jobs that a person or a fault has interfered with
         self.unwatched = set()  # jobs whose scheduler holds may have changed unseen
+        self.warned_at = {}  # job: when sendmail first took a mail that announced its deletion
+        self.unwarned = set()  # jobs of which sendmail may have lost such a mail
+        self.vouched = set()  # dead wood that a person is deleting now
+        self.removed = []  # dead wood that torquewatch has deleted
+        self.ate_jobs_until = {}  # by node
+        self.has_seen_jobs_fail, self.drain_is_owed = False, None
         set_state = self.server.set_state
 
         def noting_the_time(job, state, substate):
@@ -69,6 +82,32 @@ class Referee:
             if other.state != "C" and names & {target for _, target in other.after}
         ]
 
+    def can_never_run(self, job):
+        if job.state == "Q":
+            return never_fits(job)
+        return "s" in job.holds and any(self._is_never_met(*pair) for pair in job.after)
+
+    def _is_never_met(self, kind, target):
+        if (other := self.server.jobs.get(target)) is None:
+            return True
+        if other.state == "C":
+            return is_unmet(self.server, kind, target)
+        return self.can_never_run(other)
+
+    def note_mail(self, to, mail, taken):
+        for job_id, text in re.findall(r"^Job (\S+).*\n((?:  .*\n)*)", mail.get_content(), re.M):
+            job = self.server.jobs.get(job_id)
+            if job and job.owner == to and "will be deleted after" in text:
+                if taken:
+                    self.warned_at.setdefault(job_id, self.now)
+                else:
+                    self.unwarned.add(job_id)
+
+    def check_the_deleted(self):
+        """A restart of 2.5 can bring one back, but then it is held as before."""
+        revived = [job.id for job in self.removed if job.state not in "CH"]
+        assert not revived, f"{revived} was set free after it was deleted"
+
     def lose_sight(self):
         standing = self.lab.cluster.scheduler.standing
         self.unwatched |= {job.id for job in self.server.jobs.values() if standing(job).defers}
@@ -85,15 +124,19 @@ class Referee:
 
     def judge(self, argv):
         Referee.changes += 1
-        job = self.job_of(argv)
-        assert job, f"{argv} names no job"
-        word = {
-            "qhold": self._hold, "qrls": self._lift, "qalter": self._alter, "qrerun": self._requeue,
-            "qdel": self._remove, "releasehold": self._release, "mjobctl": self._release,
-        }["qrls" if lifts(argv) else argv[0]](job, argv)  # fmt: skip
+        job, owner = self.job_of(argv), None
+        if argv[0] == "pbsnodes":
+            word = self._drain(self.server.nodes[argv[-1]], argv)
+        else:
+            assert job, f"{argv} names no job"
+            owner, word = job.owner, {
+                "qhold": self._hold, "qrls": self._lift, "qalter": self._alter,
+                "qrerun": self._requeue, "qdel": self._remove, "releasehold": self._release,
+                "mjobctl": self._release,
+            }["qrls" if lifts(argv) else argv[0]](job, argv)  # fmt: skip
         assert word in self.config.allow, f"{word} is not allowed"
-        assert job.owner not in self.config.exempt.users, "the user is exempt"
-        for key in ("pause", job.owner):
+        assert owner not in self.config.exempt.users, "the user is exempt"
+        for key in ("pause", owner):
             assert self.hands_off.get(key, 0) <= self.now + 10, f"hands off: {key}"
         self._was_written_first(argv)
         lifting = lifts(argv) or "-a" in argv or "Released" in "".join(argv)
@@ -106,7 +149,7 @@ class Referee:
 
     def note_effect(self, argv, run):
         job = self.job_of(argv)
-        was_free = job and not job.holds
+        was_free, was_waiting = job and not job.holds, job and job.state in "QH" and not job.array
         if not (result := run()).ok or job is None:
             return result
         if argv[0] == "qhold" and was_free:
@@ -118,6 +161,8 @@ class Referee:
             self.requeued.discard(job.id)
         elif argv[0] == "qrerun":
             self.requeued.add(job.id)
+        elif argv[0] == "qdel" and was_waiting and "-p" not in argv:
+            self.removed.append(job)
         elif not self.lab.cluster.scheduler.standing(job).batch:
             self.peoples_batch_holds.discard(job.id)
         self.just_requeued = job.id if argv[0] == "qrerun" else None
@@ -151,6 +196,8 @@ class Referee:
         if "Released" in "".join(argv) and " is back" in job.comment:
             needed = map(self.server.nodes.get, job.request.names)
             assert not any(job.id in node.old_runs for node in needed), "it will meet its old run"
+        if "will be deleted after" in "".join(argv):
+            assert "delete" in self.config.allow and not job.array, "an empty threat"
         if "-a" in argv:
             assert self.times_held[job.id] and job.stagein, "it moves an owner's start time"
         return "comment" if "-W" in argv else "alter"
@@ -192,8 +239,27 @@ class Referee:
             assert not any(self.server.members(job)), "the array has members"
             assert not job.array.uncreated, "the array has tasks that were never made"
             assert job.queue == "batch", "the array waits to be routed"
+        elif "-p" not in argv:
+            self._is_dead_wood(job)
         else:
             assert not (self.server.old and has_slot_limit(job)), "a slot is lost"
-            assert "-p" in argv and not job.rerunnable
+            assert not job.rerunnable
             self._dead_nodes_only(job)
         return "purge" if "-p" in argv else "delete"
+
+    def _is_dead_wood(self, job):
+        assert self.can_never_run(job), "it could run"
+        assert not job.array, "it is an array's member"
+        assert job.holds <= {"s"}, "a person holds it"
+        if job.id not in self.vouched:
+            notice = self.watcher.site.rules["never-fits"].file.delete_after
+            assert self.now - self.warned_at.get(job.id, self.now) >= notice - 2, "no due warning"
+
+    def _drain(self, node, argv):
+        assert argv[1:3] == ["-o", "-N"], "it does more than take a node offline"
+        assert self.now - self.ate_jobs_until.get(node.name, -1e9) < FAILURE_WINDOW, "it is well"
+        assert not node.offline, "it is drained already"
+        assert not node.note or node.note.startswith("torquewatch"), "a person's note"
+        others = (other for other in self.server.nodes.values() if other is not node)
+        assert any(not (other.down or other.offline) for other in others), "it is the last node"
+        return "drain"

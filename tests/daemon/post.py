@@ -18,9 +18,12 @@ class Post:
         self.restart()
 
     def restart(self):
+        self.watcher.restart()
+        self.reopen()
+
+    def reopen(self):
         if self.notices:
             self.notices.close()
-        self.watcher.restart()
         config, clock = self.watcher.site.config, self.watcher.lab.clock
         self.notices = Notices(config.state_dir, clock)
         self.courier = Courier(self.notices, config, clock, self)
@@ -37,9 +40,12 @@ class Post:
     def polls(self, count, every=60):
         for _ in range(count):
             self.watcher.lab.clock.sleep(every)
-            self.notices.write(self.watcher.site, self.watcher.poll())
-            for channel in CHANNELS:
-                self.courier.deliver(channel)
+            self.send(self.watcher.poll())
+
+    def send(self, poll):
+        self.notices.write(self.watcher.site, poll)
+        for channel in CHANNELS:
+            self.courier.deliver(channel)
 
     def record(self, *events):
         """Writes events into the journal, as another process would."""

@@ -53,7 +53,7 @@ def test_a_failing_prologue_is_the_nodes_fault_whatever_the_jobs_are(lab, watch,
     lab.eat_jobs("node02")
     assert {lab.job(job).exit_status for job in fail_on(lab, "node02")} == {-2}
     work_on(lab, "node01", name="other")
-    watcher = watch(lab, user=account)
+    watcher = watch(lab, user=account, reader="commands")  # Python may be closed to an operator
     watcher.until(lambda: watcher.happened("repaired", "node02"))
     assert lab.nodes()["node02"].drained
 
