@@ -20,6 +20,7 @@ from benchmarks.measure import TORQUEWATCH, print_heading, print_row, time_comma
 from tests.lab.simulated import SimulatedLab
 from tests.lab.watcher import Watcher
 from torquewatch.journal.store import Journal
+from torquewatch.journal.tallies import keep_tallies
 from torquewatch.system.clock import Clock
 
 SITES = ("armed", "dry-run", "0.1.1")
@@ -121,6 +122,9 @@ def time_journal(site, entries):
             assert json.loads(output)["total"]["stuck"] == jobs
 
         summary = [*TORQUEWATCH, "-c", config, "summary", "--format", "json"]
+        print_row("summary, no tallies", time_command(summary, 1, check=counts_every_job))
+        with closing(Journal(Path(name) / "state", Clock())) as journal:
+            keep_tallies(journal)  # as the daemon does after each poll
         time_command(summary, 1, check=counts_every_job)
         for words in _COMMANDS:
             before = _cpu_seconds()

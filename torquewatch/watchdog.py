@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from torquewatch.diagnosis import observe, open_findings
 from torquewatch.journal.locks import locked
 from torquewatch.journal.state import Event, State
 from torquewatch.journal.store import Journal
+from torquewatch.journal.tallies import keep_tallies
 from torquewatch.outputs.last_poll import record_poll
 from torquewatch.plan.assess import Assessment, assess
 from torquewatch.plan.offers import Offer
@@ -151,6 +152,8 @@ class Watchdog:
                 )
                 self.journal.save(self.state)
                 self.journal.prune(self.state)
+                with suppress(JournalError):  # `summary` then reads the entries, or says why not
+                    keep_tallies(self.journal)
                 return poll
         except JournalError as error:
             if poll is None:

@@ -24,7 +24,7 @@ def lose_a_node(live, watcher):
 
 @pytest.mark.parametrize("written_by", ["this version", "0.1.1"])
 def test_it_counts_jobs_and_their_cores(live, armed, written_by, monkeypatch):
-    monkeypatch.setattr("torquewatch.journal.troubles._AT_A_TIME", 7)
+    monkeypatch.setattr("torquewatch.journal.tallies._BLOCK", 7)
     lose_a_node(live, armed)
     live.boot("node01")
     armed.watch(900)
@@ -32,6 +32,7 @@ def test_it_counts_jobs_and_their_cores(live, armed, written_by, monkeypatch):
         with closing(sqlite3.connect(armed.watchdog.journal.path)) as database, database:
             only_evidence = """'{' || substr(detail, instr(detail, '"evidence"'))"""
             database.execute(f"UPDATE events SET detail = {only_evidence} WHERE kind = 'found'")
+            database.execute("DROP TABLE tallies")
     answer = figures(armed)
     total, (cause,) = answer["total"], answer["causes"]
     assert cause == {"rule": "job-on-dead-node", **total}
@@ -44,6 +45,38 @@ def test_it_counts_jobs_and_their_cores(live, armed, written_by, monkeypatch):
     text = run(armed, "summary").stdout
     assert "3 jobs stuck, 3 repaired" in text
     assert "node-down: node01" in text
+
+
+@pytest.mark.parametrize("allow", [["comment", "hold", "release", "requeue"], []])
+def test_the_daemons_tallies_give_what_the_entries_give(live, watch, allow, monkeypatch):
+    monkeypatch.setattr("torquewatch.journal.tallies._BLOCK", 4)
+    watcher = watch(live, allow=allow)
+    journal = watcher.watchdog.journal
+    journal.save(journal.load(), [Event(0, "tell", "never-fits", "90.head", "")] * 9)
+    failed_stage_in(live)
+    lose_a_node(live, watcher)
+    live.boot("node01")
+    watcher.watch(900)
+
+    monkeypatch.setattr("torquewatch.journal.store.MOST_EVENTS", journal.last_event_number() - 9)
+    watcher.poll()
+
+    def answers():
+        periods = (
+            figures(watcher, "--since", since)
+            for since in ("1970-01-01T00:00Z", "25m", "19m", "10m")
+        )
+        return [answer | {"since": "", "until": ""} for answer in periods]
+
+    with_tallies = answers()
+    with closing(sqlite3.connect(watcher.watchdog.journal.path)) as database, database:
+        query = "SELECT count(*), min(start) - (SELECT min(id) FROM events) FROM tallies"
+        blocks, from_first_entry = database.execute(query).fetchone()
+        database.execute("DROP TABLE tallies")
+    assert blocks >= 3 and 0 <= from_first_entry < 4
+    monkeypatch.setattr("torquewatch.journal.tallies._BLOCK", 4000)
+    assert with_tallies == answers()
+    assert with_tallies[0]["total"]["stuck"] == 4
 
 
 def test_a_dry_run_shows_what_would_have_been_done(live, watch):

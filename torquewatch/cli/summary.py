@@ -6,7 +6,7 @@ import click
 from torquewatch.cli import common, options
 from torquewatch.cli.since import HELP, moment
 from torquewatch.journal.store import Journal
-from torquewatch.journal.troubles import Period, read_period
+from torquewatch.journal.tallies import Period, read_period
 from torquewatch.outputs import summary as outputs
 from torquewatch.outputs.totals import add_up
 from torquewatch.settings.config import load_config

@@ -194,6 +194,9 @@ class Journal:
         """One unchanging view, for queries that are kept in files of their own."""
         return self._transaction()
 
+    def writing(self) -> AbstractContextManager[sqlite3.Connection]:
+        return self._transaction("IMMEDIATE")
+
     @contextmanager
     def _transaction_since_load(self, mode: str = "") -> Iterator[sqlite3.Connection]:
         """Another journal has none of the attempts, budgets and pauses that a repair went by."""
