@@ -122,6 +122,18 @@ def test_the_owner_can_release_a_member_that_was_handed_over(lab, shipped, missi
     assert lab.job(member(1)).state != "H"
 
 
+def test_a_further_hold_does_not_pass_for_the_owners_release(lab, shipped, missing_file):
+    _, member = submit_array(lab, f"-t 1-2 {stage_in_option(missing_file)}")
+    retried(lab, member(1))
+    watcher = shipped(lab, {"stage-in-failed": "attempts = 1"})
+    watcher.until(lambda: watcher.happened("handed-over", member(1)))
+    lab.stop_server()
+    lab.start_server()
+    lab.must("root", f"qhold -h o {member(1)}")
+    watcher.watch(180)
+    assert watcher.decision(member(1)).reason.startswith("handed over to alice")
+
+
 @pytest.mark.parametrize("limit", LIMITS)
 def test_no_forced_requeue_takes_an_arrays_slot(lab, shipped, limit):
     member = limited_array(lab, limit, "")

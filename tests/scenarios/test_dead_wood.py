@@ -138,6 +138,17 @@ def test_no_warning_no_deletion(sim, watch, settings, reason):
     assert watcher.changes == []
 
 
+def test_a_job_is_told_if_one_that_waits_for_it_cannot_be_deleted(sim, watch):
+    first = behind_a_failed_job(sim)
+    second = sim.submit("alice", f"-W depend=afterok:{first}")
+    sim.submit("bob", f"-W depend=afterok:{second}")
+    settings = {"mail": {"owners": True}, "exempt": {"users": ["bob"]}, "poll_interval": "6h"}
+    Post(watcher := watch(sim, WARNS, **settings)).polls(16, every=6 * 3600)
+    assert [watcher.decision(job).verdict for job in (first, second)] == ["tell", "tell"]
+    assert watcher.decision(second).reason.startswith("job 4 has to go first")
+    assert "qdel" not in [command for command, *_ in watcher.changes]
+
+
 @pytest.mark.parametrize("steps", [["mem=900gb"], ["mem=1gb", "mem=760gb"]])
 def test_a_warning_is_only_for_the_fault_that_it_named(sim, watch, steps):
     sim.cluster.scheduler.paused = True
@@ -152,6 +163,18 @@ def test_a_warning_is_only_for_the_fault_that_it_named(sim, watch, steps):
     assert (len(watcher.happened("warned", job)), sim.job(job).state) == (2, "Q")
     post.polls(10, every=3 * 3600)
     assert watcher.happened("repaired", job)
+
+
+def test_a_warning_ends_when_its_comment_is_taken_back(sim, watch):
+    sim.cluster.scheduler.paused = True
+    job = sim.submit("alice", "-l mem=760gb")
+    post = Post(watcher := watch(sim, WARNS, mail={"owners": True}, poll_interval="3h"))
+    post.polls(12, every=3 * 3600)
+    sim.start_server()  # no node has told it its size yet
+    post.polls(1, every=0)
+    assert sim.job(job).comment == ""
+    post.polls(8, every=3 * 3600)
+    assert (len(watcher.happened("warned", job)), sim.job(job).state) == (2, "Q")
 
 
 @pytest.mark.parametrize("status", [1, os.EX_NOUSER, os.EX_TEMPFAIL])

@@ -3,8 +3,10 @@
 import pytest
 
 from tests.lab.simulated import SimulatedLab
+from tests.scenarios.stages import stage_in
 
 USERS = ("alice", "bob", "alice", "bob")
+REPAIRS = ["comment", "hold", "release", "alter", "delete"]
 
 
 def fail_on(lab, node, users=USERS, name="app"):
@@ -58,10 +60,33 @@ def test_a_failing_prologue_is_the_nodes_fault_whatever_the_jobs_are(lab, watch,
     assert lab.nodes()["node02"].drained
 
 
+def test_no_job_is_set_free_while_a_node_would_eat_it(lab, watch, missing_file):
+    job = stage_in(lab, "alice", missing_file)
+    watcher = watch(lab, {"stage-in-failed": 'after = "5s"\nretry_after = "2m"'}, allow=REPAIRS)
+    watcher.until(lambda: lab.job(job).holds == "o")
+    lab.eat_jobs("node02")
+    fail_on(lab, "node02")
+    watcher.watch(180)
+    assert lab.job(job).holds == "o"
+    assert "it could start on node02" in watcher.decision(job).reason
+    lab.must("root", "pbsnodes -o node02")
+    watcher.until(lambda: "qrls -h o" in watcher.changes_to(job))
+
+
+def test_a_job_that_a_node_eats_after_its_repair_is_not_called_repaired(sim, watch):
+    job, watcher = stage_in(sim, "alice", "/data/in"), watch(sim)
+    watcher.until(lambda: sim.job(job).holds == "o")
+    sim.create_file("/data/in")
+    for node in sim.nodes():
+        sim.eat_jobs(node)
+    watcher.until(lambda: watcher.happened("closed", job))
+    assert not watcher.happened("repaired", job)
+
+
 def test_nothing_is_drained_until_that_is_allowed(sim, watch):
     fail_on(sim, "node02")
     work_on(sim, "node01")
-    watcher = watch(sim, allow=["comment", "hold", "release", "alter", "delete"])
+    watcher = watch(sim, allow=REPAIRS)
     watcher.watch(180)
     assert (watcher.decision("node02").not_allowed, watcher.changes) == (["drain"], [])
 

@@ -16,6 +16,7 @@ DEPENDENCY_HOLD = 22
 STAGE_IN_FAILED = 37
 STAGE_IN_RETRY = 1800  # seconds until TORQUE tries a failed stage-in again
 RUNNING = 42  # a job is in state R while its files are still being staged in, too
+OVER_A_LIMIT = (-10, -11, -12)  # exit statuses
 
 _BEFORE = r"before\w*:[^,]*"
 _ONE_PLAIN_JOB = re.compile(rf"(?:{_BEFORE},)?after\w*:([0-9]{{1,20}})\.[^:,]*(?:,{_BEFORE})?")
@@ -64,6 +65,11 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
     def run(self) -> tuple[int | None, int, str]:
         """Identifies this run. A later start differs, as does another job with the same id."""
         return self.ctime, self.start_count, self.exec_host
+
+    @property
+    def failed_before_script(self) -> bool:
+        """Its node could not start it."""
+        return (self.exit_status or 0) < 0 and self.exit_status not in OVER_A_LIMIT
 
     @property
     def output_undelivered(self) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from torquewatch import scheduler
 from torquewatch.cluster.ids import short_id, task_count, task_index
-from torquewatch.cluster.job import RUNNING, STATES, Job, was_started
+from torquewatch.cluster.job import OVER_A_LIMIT, RUNNING, STATES, Job, was_started
 from torquewatch.cluster.schedule import HoldHistory, ScheduledJob, Watch
 from torquewatch.cluster.snapshot import SOURCES, Snapshot
 from torquewatch.diagnosis.facts.requests import judge
@@ -22,7 +22,6 @@ FAILURE_WINDOW = 1800
 _USUAL_POLL = 75
 _FORGET_ARRAYS_AFTER = 6 * 3600
 _KILLED = 256  # exit statuses from here up mean a signal, as from qdel
-_OVER_A_LIMIT = (-10, -11, -12)
 
 Fields = dict[str, Any]  # of Observations
 
@@ -154,7 +153,7 @@ def _starts(view: ClusterView) -> Fields:
     for job, at in (pair for pair in started if pair[1] > window):
         if _failed_at_once(job):
             start = Start(
-                job.nodes[0], job.owner, steady(at), job.id, job.name, (job.exit_status or 0) < 0
+                job.nodes[0], job.owner, steady(at), job.id, job.name, job.failed_before_script
             )
             failed.setdefault(f"{job.id} {job.start_count}", start)
         elif job.exec_host and works(job, view.now):
@@ -187,7 +186,7 @@ def works(job: Job, now: float) -> bool:
 
 def _failed_at_once(job: Job) -> bool:
     status = job.exit_status
-    if not job.exec_host or not status or status >= _KILLED or status in _OVER_A_LIMIT:
+    if not job.exec_host or not status or status >= _KILLED or status in OVER_A_LIMIT:
         return False
     if job.state == "Q":
         return status < 0

@@ -136,6 +136,7 @@ class Action(Generic[Record]):
     is_attempt: bool = True  # it uses up one of the attempts, and must wait for the back-off
     for_rules: ClassVar[bool] = True  # False if it follows from what torquewatch itself has done
     uses_budget: ClassVar[bool] = True
+    frees_the_job: ClassVar[bool] = False  # the scheduler may start it straight afterwards
     instead: ClassVar[str] = ""  # as a last attempt that it objects to, this action is taken
     question: ClassVar[str] = ""  # what a person is asked whose word starts it
 

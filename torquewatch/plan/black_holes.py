@@ -1,8 +1,9 @@
-"""What must be true before a node is drained for the jobs that fail on it."""
+"""What must be true before a node is drained for the jobs that fail on it, and what must wait."""
 
 import dataclasses
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -20,10 +21,7 @@ WITNESSES = 2  # users, and failures of each: one user and another's typo are no
 
 def doubt(view: ClusterView, node: Node) -> str:
     """Why the failures may not be the node's fault; empty if the evidence says that they are."""
-    by_user = defaultdict(list)
-    for start in view.failed_starts.get(node.name, ()):
-        by_user[start.owner].append(start)
-    repeated = [starts for starts in by_user.values() if len(starts) >= WITNESSES]
+    repeated = _repeated(view.failed_starts.get(node.name, ()))
     if len(repeated) < WITNESSES:
         return f"fewer than {WITNESSES} users have each had {WITNESSES} jobs fail on it"
     if sum(any(_worked_elsewhere(view, s) for s in starts) for starts in repeated) < WITNESSES:
@@ -32,6 +30,28 @@ def doubt(view: ClusterView, node: Node) -> str:
             "system that these users share may be at fault"
         )
     return ""
+
+
+def still_eating(view: ClusterView, _: str) -> list[str]:
+    """The nodes in service on which several users' jobs fail before their scripts run.
+
+    Such a node is always free, so it is where a job that is set free would start.
+    """
+    return [
+        name
+        for name, starts in view.failed_starts.items()
+        if len(_repeated(start for start in starts if start.before_script)) >= WITNESSES
+        and (node := view.snapshot.nodes.get(name))
+        and node.usable
+    ]
+
+
+def _repeated(starts: Iterable[Start]) -> list[list[Start]]:
+    """The failures of each user who has had enough of them."""
+    by_user = defaultdict(list)
+    for start in starts:
+        by_user[start.owner].append(start)
+    return [starts for starts in by_user.values() if len(starts) >= WITNESSES]
 
 
 def _worked_elsewhere(view: ClusterView, failed: Start) -> bool:

@@ -2,12 +2,13 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from torquewatch.cluster.ids import short_id
 from torquewatch.cluster.server import Rights
 from torquewatch.cluster.snapshot import UnreadError
 from torquewatch.diagnosis.findings import Finding
@@ -15,7 +16,7 @@ from torquewatch.diagnosis.open_findings import lasted, stuck_since
 from torquewatch.diagnosis.rules import Rule
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import BUDGET_PERIOD, Repair
-from torquewatch.plan import controls
+from torquewatch.plan import black_holes, controls
 from torquewatch.plan.action import Action, Candidate, Objection, escalating, tell, wait
 from torquewatch.plan.actions import (
     ACTIONS,
@@ -30,7 +31,7 @@ from torquewatch.plan.budget import Allowance
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.extent import Extent
 from torquewatch.settings.config import Config
-from torquewatch.system.text import span
+from torquewatch.system.text import listed, span
 
 _NO_REPAIR = "torquewatch has no repair for this, so a person must decide"
 _A_NOTE = "nothing has to be done; this is only worth knowing"
@@ -66,7 +67,8 @@ class Planner:
             turns[decision.repair.owner] += 1
             return turns[decision.repair.owner]
 
-        return [self._overdue(self._budgeted(d)) for d in _in_order(sorted(decisions, key=turn))]
+        in_order = _in_order(sorted(decisions, key=turn))
+        return [*_told_in_chains(self._overdue(self._budgeted(d)) for d in in_order)]
 
     def _alone(self, finding: Finding, vouched: bool) -> Decision:
         with self._view.alone(finding.rule.name, finding.subject):
@@ -158,7 +160,7 @@ class Planner:
             reason = f"its {repair.action} was interrupted, and is due to be finished"
             decision = replace(self._propose(base, candidate, repair, reason), spends=())
             return _objecting(base, off) if (off := self._called_off(candidate)) else decision
-        if objection := lift.ACTION.objection(candidate):
+        if objection := lift.ACTION.objection(candidate) or self._black_hole(lift.ACTION):
             return replace(_objecting(base, objection), with_owner=repair.phase == "handed-over")
         if off := self._called_off(candidate):
             by_hand = lift.ACTION.by_hand(candidate)
@@ -176,6 +178,7 @@ class Planner:
             caveat = _actions(candidate.finding.rule, candidate.vouched)[0].caveat(candidate)
             reason = "; ".join(filter(None, (objection.reason, caveat)))
             decision = _objecting(base, replace(objection, reason=reason))
+            decision = replace(decision, goes_after=action.goes_after(candidate) if action else ())
             at_once = objection.kind == "wait" or (objection.question and since is None)
             return decision if at_once else self._when_due(decision, since)
         to_prove = {
@@ -222,9 +225,14 @@ class Planner:
 
     def _objection(self, action: Action[Any], candidate: Candidate[Any]) -> Objection | None:
         try:
-            return action.objection(candidate)
+            return action.objection(candidate) or self._black_hole(action)
         except UnreadError as unread:
             return self._unread(unread)
+
+    def _black_hole(self, action: Action[Any]) -> Objection | None:
+        if action.frees_the_job and (nodes := self._view.once(black_holes.still_eating, "")):
+            return wait(f"it could start on {listed(nodes)}, where jobs fail at once; drain that")
+        return None
 
     def _unread(self, unread: UnreadError) -> Objection:
         self._view.missed.add(unread.source)
@@ -353,6 +361,18 @@ def _in_order(decisions: list[Decision]) -> list[Decision]:
         for subject in TopologicalSorter(first).static_order():
             depth[subject] = max((depth[other] + 1 for other in first.get(subject, ())), default=0)
     return sorted(decisions, key=lambda d: depth[d.finding.subject]) if first else decisions
+
+
+def _told_in_chains(in_order: Iterable[Decision]) -> Iterator[Decision]:
+    """A repair that waits for one which is left to a person would wait for ever."""
+    told: set[str] = set()
+    for decision in in_order:
+        if decision.verdict == "wait" and (first := told.intersection(decision.goes_after)):
+            reason = f"job {short_id(min(first))} has to go first, and that is left to a person"
+            decision = replace(decision, verdict="tell", reason=reason, takes=None)
+        if decision.verdict == "tell":
+            told.add(decision.finding.subject)
+        yield decision
 
 
 def preview(view: ClusterView, config: Config, record: Any, repair: Repair) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from torquewatch.cluster.ids import is_member
 from torquewatch.cluster.job import RUNNING, Job, has_our_comment
 from torquewatch.diagnosis.findings import Finding, make_finding
 from torquewatch.diagnosis.rules import Rule, RuleFile
@@ -58,7 +59,8 @@ def _review(view: ClusterView, repair: Repair) -> Change | None:
         gone = view.read.is_gone(repair.subject)
         return repairs.end(repair, False, view.steady) if gone else None
     if job.state == "C" or job.ctime not in (repair.ctime, None):
-        ran = job.ctime == repair.ctime and view.state.steady(job.start_time or 0) > repair.acted_at
+        started = view.state.steady(job.start_time or 0) > repair.acted_at
+        ran = job.ctime == repair.ctime and started and not job.failed_before_script
         return repairs.end(repair, ran, view.steady)
     if repair.hold:
         return _review_hold(view, repair, repair.hold, job)
@@ -77,7 +79,9 @@ def _review(view: ClusterView, repair: Repair) -> Change | None:
 def _review_hold(view: ClusterView, repair: Repair, hold: OwnHold, job: Job) -> Change | None:
     if not own_holds.is_on(hold, job):
         if repair.phase == "handed-over":
-            return repairs.taken_back_by_owner(repair)
+            # After a restart a member's hold has no kind, and any further hold hides it.
+            hidden = is_member(job.id) and job.state == "H"
+            return None if hidden else repairs.taken_back_by_owner(repair)
         return repairs.leave(repair, "someone else lifted torquewatch's hold", hold=None)
     if repair.phase == "held" and (why := own_holds.doubt(view, hold, job)):
         return repairs.leave(repair, why)

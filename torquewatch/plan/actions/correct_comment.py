@@ -49,7 +49,9 @@ class CorrectComment(Action[Job]):
 
     def begin(self, candidate: Candidate[Job]) -> Repair:
         comment = self._wanted(candidate) or ""
-        return repairs.start(candidate.repair, self.name, [_Correct.name], comment=comment)
+        # The date of its deletion goes with the comment, and so must the warning.
+        repair = repairs.withdraw_warning(candidate.repair).repair
+        return repairs.start(repair, self.name, [_Correct.name], comment=comment)
 
     def finish(self, repair: Repair, now: float) -> Change:
         return repairs.back_to_before(repair)

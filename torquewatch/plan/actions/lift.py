@@ -89,6 +89,7 @@ class _RetryNow(Step[Job]):
 class Lift(Action[Job]):
     name = "lift"
     steps = (_SayReleased(), _LiftHold(), _RetryNow())
+    frees_the_job = True
     is_attempt = False
     for_rules = False
     uses_budget = False  # or a spent budget would keep a job held

@@ -52,6 +52,7 @@ class _ReleaseHold(Step[Job]):
 class Release(Action[Job]):
     name = "release"
     steps = (_ReleaseHold(),)
+    frees_the_job = True
     question = preconditions.HOLD_UNWANTED
 
     def objection(self, candidate: Candidate[Job]) -> Objection | None:

@@ -49,6 +49,7 @@ class _UntieAfterwards(untie.ResetNeednodes):
 class Requeue(Action[Job]):
     name = "requeue"
     steps = (_Rerun(), hold.SetHold(), hold.ExplainHold(), _UntieAfterwards())
+    frees_the_job = True
 
     def objection(self, candidate: Candidate[Job]) -> Objection | None:
         job, view = candidate.record, candidate.view

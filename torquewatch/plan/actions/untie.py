@@ -38,6 +38,7 @@ class ResetNeednodes(Step[Job]):
 class Untie(Action[Job]):
     name = "untie"
     steps = (ResetNeednodes(),)
+    frees_the_job = True
 
     def objection(self, candidate: Candidate[Job]) -> Objection | None:
         job, view = candidate.record, candidate.view
