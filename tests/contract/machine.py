@@ -54,7 +54,7 @@ JOBS = {
     "member stage-in": "-t 1-2 -W stagein=in@head:/data/in",
     "limited stage-in": "-t 1-4%2 -W stagein=in@head:/data/in",
     "routed": "-t 1-2 -q feed",
-    "never fits": "-l mem=900gb",
+    "never fits": "-l nodes=1:ppn=64",
     "dead chain": "-h",
 }
 TOUCHES = (
@@ -366,7 +366,7 @@ class Cluster(RuleBasedStateMachine):
                 referee.unvetted.update(member.id for member in members)
                 referee.disturbed.update(m.id for m in members if "l" in m.holds)
         elif what == "owner mends" and job.state in "QH" and never_fits(job):
-            run(job.owner, "qalter", "-l", "mem=1gb", job.id)
+            run(job.owner, "qalter", "-l", "nodes=1", job.id)
         elif what == "batch hold" and not standing.batch and job.state == "Q":
             standing.batch = True
             referee.peoples_batch_holds.add(job.id)

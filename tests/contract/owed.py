@@ -30,7 +30,6 @@ def _is_to_be_deleted(referee, job):
         and job.holds <= {"s"}
         and job.owner not in referee.config.exempt.users
         and job.id not in referee.disturbed | referee.unwarned
-        and not referee.lab.cluster.scheduler.standing(job).batch
         and all(_is_to_be_deleted(referee, referee.server.jobs[i]) for i in referee.dependants(job))
     )
 

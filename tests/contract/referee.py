@@ -25,7 +25,7 @@ def has_slot_limit(job):
 
 
 def never_fits(job):
-    return job.resources.get("mem") == "900gb"
+    return job.resources.get("nodes") == "1:ppn=64"
 
 
 class Referee:

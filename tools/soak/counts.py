@@ -153,7 +153,8 @@ class Counts:
             elif truth.holds("too large", job, now):
                 if not record.comment.startswith(_SIGNATURE):
                     yield job, "a request that never fits", 0
-                yield job, "dead wood", _UNTIL_REMOVED
+                # After a restart no node's size is known, which can end a warning.
+                yield job, "dead wood", _UNTIL_REMOVED + self._last_warned_after(job)
             elif "u" in record.holds and self.judge.times(job, "hand-over"):
                 yield job, "handed over", 0
             elif submission.never_met:
@@ -168,6 +169,10 @@ class Counts:
                 yield job, "a batch hold whose cause is gone", 5 * MINUTE + back_off
             elif record.state in "QH" and "o" not in record.holds:
                 yield job, _UNEXPLAINED, 3 * HOUR
+
+    def _last_warned_after(self, job):
+        submitted = self.truth.acts[job][0].at
+        return max(self.judge.times(job, "warning"), default=submitted) - submitted
 
     def _held_up_for(self, submission, now):
         """A chain goes only after its last job, whose notice may have begun later."""
@@ -197,7 +202,9 @@ class Counts:
         for node in NODES:
             since = self.truth.since("eats jobs", node, now)
             if since and now - since > 3 * MINUTE + GRACE and self._is_first_look(since, now):
-                if self.truth.holds("drained", node, now):
+                if self.truth.holds("drained", node, now) or self.truth.during(
+                    "off", node, since, now
+                ):
                     continue
                 if (node, "black-hole-node") in self.daemon.told:
                     self.told["a node that eats jobs"] += 1

@@ -159,12 +159,24 @@ def black_hole(day, node):
         yield 20
     elsewhere = day.random.choice([name for name in NODES if name != node])
     day.attempt(_pinned, day, elsewhere, "alice", "works elsewhere", seconds=10 * MINUTE)
-    yield 16 * MINUTE
+    for _ in range(16):
+        yield MINUTE
+        if not site.shell(node, "pgrep -x pbs_mom"):  # on 6.1.3 a failed prologue can crash it
+            yield from _reboot(day, node)
     site.stop_eating_jobs(node)
     truth.end("eats jobs", node, site.now())
     truth.end("drained", node, site.now())
     day.people.run("root", full(node), "pbsnodes -N '' -c")
     day.attempt(_pinned, day, node, "alice", "works again")
+
+
+def _reboot(day, node):
+    day.people.note("fault", node, "pbs_mom has crashed")
+    day.site.crash(node)
+    day.truth.begin("off", node, day.site.now() - MINUTE)
+    yield 5
+    day.site.boot(node)
+    day.truth.end("off", node, day.site.now())
 
 
 def broken_program(day, node, users):
