@@ -434,6 +434,7 @@ class Cluster(RuleBasedStateMachine):
             (d.finding.key, d.reason)
             for d in decisions
             if d.verdict == "wait" or d.takes is not None or d.will_act
+            if d.verdict != "tell" or d.finding.subject not in self.referee.unwarned
         ]
 
     def _poll_until_none(self, left):
