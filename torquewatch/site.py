@@ -1,11 +1,10 @@
 """A site's config and rules, loaded together."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec.structs import force_setattr
+from msgspec import structs
 
 from torquewatch.diagnosis.rules import Rule, read_rules
 from torquewatch.plan.actions import FOR_RULES
@@ -37,11 +36,10 @@ class Site:
     def for_one_run(self, words: Iterable[Word], past_budgets: bool) -> "Site":
         """With more allowed. A config file would need confirm_off for requeue; here the person
         who runs it is asked for that proof."""
-        config = copy(self.config)
-        force_setattr(config, "allow", tuple(dict.fromkeys((*config.allow, *words))))
+        allow, budgets = (*self.config.allow, *words), self.config.budgets
         if past_budgets:  # a budget of 0 switches its word off, and goes on doing so
-            budgets: dict[str, int] = {w: _UNLIMITED if config.budget(w) else 0 for w in WORDS}
-            force_setattr(config, "budgets", Budgets(**budgets))
+            budgets = Budgets(**{w: _UNLIMITED if self.config.budget(w) else 0 for w in WORDS})
+        config = structs.replace(self.config, allow=tuple(dict.fromkeys(allow)), budgets=budgets)
         return replace(self, config=config)
 
 

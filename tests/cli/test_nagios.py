@@ -72,6 +72,12 @@ def test_its_own_failure_is_unknown(armed):
     assert result.stdout.startswith("TORQUEWATCH UNKNOWN: ")
 
 
+def test_a_mistyped_option_is_unknown_and_not_critical(armed):
+    result = run(armed, "status", "--format", "nagios", "--confg", "x")
+    assert (result.exit_code, result.stdout[:21]) == (3, "TORQUEWATCH UNKNOWN: ")
+    assert run(armed, "status", "--confg", "x").exit_code == 2
+
+
 def test_status_says_what_each_waiting_finding_is(live, armed):
     failed_stage_in(live)
     armed.poll()

@@ -147,3 +147,14 @@ def test_a_stuck_job_that_the_options_leave_out_is_not_called_well(live, armed):
     said = run(armed, "repair", job, "--user", "bob").stdout
     assert "it is stuck, but" in said
     assert "no rule finds it stuck" not in said
+
+
+def test_a_mistyped_node_is_no_success(live, armed):
+    result = run(armed, "repair", "--node", "node99", "--yes")
+    assert (result.exit_code, "no such node" in result.stderr) == (3, True)
+
+
+def test_a_silent_scheduler_is_no_success(live, armed):
+    live.stop_scheduler()
+    result = run(armed, "repair", "--yes")
+    assert (result.exit_code, "Not known: " in result.stdout) == (3, True)

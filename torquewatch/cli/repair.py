@@ -6,11 +6,13 @@ from pathlib import Path
 import click
 
 from torquewatch.cli import common, options
+from torquewatch.cli.failures import NO_ANSWER
 from torquewatch.cluster.ids import covers
 from torquewatch.cluster.selection import Selection
 from torquewatch.journal.state import Event
 from torquewatch.outputs.history import short_lines
 from torquewatch.outputs.offers import left_lines, offer_lines
+from torquewatch.outputs.selecting import narrow
 from torquewatch.plan.decision import Decision
 from torquewatch.plan.offers import Offer, make_offers
 from torquewatch.reading.tracker import ReadLimits
@@ -64,6 +66,9 @@ def repair(
         shown = watchdog.prepare(jobs)
     if shown.snapshot.unreadable:
         raise ReadError("; ".join(shown.unknown))
+    scope = narrow(shown, selection, site.rules)[1]
+    if scope.doubts:
+        raise ReadError(f"{'; '.join(scope.doubts)}. Nothing was changed")
     decisions = _selected(shown.stuck, jobs, selection)
     offers, left = make_offers(site.config, shown, decisions, may_ask=not yes)
     if left:
@@ -84,11 +89,12 @@ def repair(
     common.print_lines(
         [*(short_lines if in_full else _in_brief)(events)] or ["Nothing was changed."]
     )
-    for line in shown.unknown if shown.missed_jobs else ():
+    partly_blind = shown.missed_jobs or shown.snapshot.failed or scope.unchecked
+    for line in shown.unknown if partly_blind else ():
         click.echo(f"Not known: {printable(line)}")
     mended = {event.subject for event in events if _worked(event)}
     unmended = any(decision.finding.subject not in mended for decision in decisions)
-    sys.exit(int(unmended or shown.missed_jobs))
+    sys.exit(NO_ANSWER if partly_blind else int(unmended))
 
 
 def _selected(

@@ -15,7 +15,20 @@ from torquewatch.system.clock import Clock
 from torquewatch.system.errors import TorquewatchError, cannot_open
 
 
-@click.command()
+class _Plugin(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The usual status for a mistyped option is 2, which Nagios takes for CRITICAL."""
+        as_plugin = any(word.lower() in ("nagios", "--format=nagios") for word in args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if not as_plugin:
+                raise
+            click.echo(nagios.line(nagios.Level.UNKNOWN, error.format_message()))
+            sys.exit(int(nagios.Level.UNKNOWN))
+
+
+@click.command(cls=_Plugin)
 @options.config_option
 @click.option(
     "--format",

@@ -66,6 +66,11 @@ class Job(Struct, frozen=True, gc=False, omit_defaults=True):
         """Identifies this run. A later start differs, as does another job with the same id."""
         return self.ctime, self.start_count, self.exec_host
 
+    def is_elsewhere(self, other: Dependency) -> bool:
+        """Whether the job that this dependency names is on another server."""
+        own_server = [*self.id.split("."), ""][1]
+        return bool(own_server) and other.server not in ("", own_server)
+
     @property
     def failed_before_script(self) -> bool:
         """Its node could not start it."""

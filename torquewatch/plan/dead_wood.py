@@ -58,9 +58,9 @@ def _own_reason(view: ClusterView, job: Job) -> str:
 
 
 def _unseen_dependants(view: ClusterView, job: Job) -> Iterator[str]:
-    own_server, snapshot = [*job.id.split("."), ""][1], view.snapshot
+    snapshot = view.snapshot
     for noted in (d for d in job.dependencies if d.kind.startswith("before")):
-        if own_server and noted.server not in ("", own_server):
+        if job.is_elsewhere(noted):
             yield f"{noted.target}.{noted.server}"
         elif not snapshot.find(noted.target) and not snapshot.is_gone(noted.target):
             yield noted.target

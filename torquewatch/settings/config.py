@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from torquewatch.scheduler import kinds
 from torquewatch.settings.toml_file import Duration, convert, read_toml
+from torquewatch.system.errors import ConfigError
 from torquewatch.system.text import clip
 
 DEFAULT_PATH = Path("/etc/torquewatch/torquewatch.toml")
@@ -119,8 +120,6 @@ class Config(Struct, frozen=True):
     mail: Mail = Mail()
 
     def __post_init__(self) -> None:
-        if "requeue" in self.allow and not self.confirm_off and self.trust_down_after is None:
-            raise ValueError(_NEEDS_PROOF)
         for name in ("confirm_off", "notify"):
             if (line := getattr(self, name)) and not "".join(shlex.split(line)[:1]).startswith("/"):
                 raise ValueError(f"{name} must start with the full path of a program")
@@ -155,7 +154,10 @@ def load_config(path: Path | None) -> Config:
     if path is None and not os.path.lexists(DEFAULT_PATH):
         return Config()
     path = path or DEFAULT_PATH
-    return convert(read_toml(path), Config, path)
+    config = convert(read_toml(path), Config, path)
+    if "requeue" in config.allow and not config.confirm_off and config.trust_down_after is None:
+        raise ConfigError(f"{path}: {_NEEDS_PROOF}")
+    return config
 
 
 def site_rules_folder(path: Path | None) -> Path:

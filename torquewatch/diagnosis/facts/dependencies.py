@@ -98,11 +98,8 @@ def _own_fault(view: ClusterView, job: Job) -> str:
         return ""
     if short in view.in_dependency_cycle:
         return "it is part of a cycle of jobs that wait for each other"
-    own_server = [*job.id.split("."), ""][1]
     after = [d for d in job.dependencies if d.kind.startswith("after")]
-    faults = [
-        _fault(view, d) if not own_server or d.server in ("", own_server) else "" for d in after
-    ]
+    faults = ["" if job.is_elsewhere(d) else _fault(view, d) for d in after]
     for dependency, fault in zip(after, faults, strict=True):
         # These stay on the job once they are met, so another one may be what still holds it.
         may_be_met = is_parent(job.id) or dependency.kind.endswith("array")
