@@ -113,3 +113,14 @@ def test_a_step_back_to_an_earlier_day_hides_no_administrators_hold(sim, watch):
     watcher.watch(3600)
     assert sim.job(job).holds == "o"
     assert "the clock has stepped back" in watcher.decision(job).reason
+
+
+def test_a_qdel_from_before_the_clock_stepped_back_still_stops_a_requeue(sim, watch):
+    watcher = watch(sim)
+    sim.clock.sleep(86400)  # so that the day before has its file too
+    job = on_dead_node(sim, "")
+    sim.run("alice", "qdel", job)
+    sim.server.wall_offset -= 86400
+    watcher.watch(1800)
+    assert watcher.changes == []
+    assert "tried to delete it" in watcher.decision(job).reason

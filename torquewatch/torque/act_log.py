@@ -62,6 +62,12 @@ class ActLog:
             may_be_missing = day == today and now - _midnight(day) < _NEW_FILE_WITHIN
             if gap := self._read_day(day, names, may_be_missing):
                 whole_since, fault = _midnight(day + timedelta(1)), gap
+        # After the clock has stepped back, what people did before that lies in later days' files.
+        stems = {name.partition(".")[0] for name in names}
+        later = (today + timedelta(ahead + 1) for ahead in range(MOST_DAYS))
+        for day in [day for day in later if f"{day:%Y%m%d}" in stems]:
+            if gap := self._read_day(day, names, may_be_missing=False):
+                return Acts(self._acts, fault=gap)
         return Acts(self._acts, whole_since, fault)
 
     def _read_day(self, day: date, names: list[str], may_be_missing: bool) -> str:
