@@ -60,6 +60,15 @@ def test_a_failing_prologue_is_the_nodes_fault_whatever_the_jobs_are(lab, watch,
     assert lab.nodes()["node02"].drained
 
 
+def test_the_note_lists_the_jobs_in_their_order(sim, watch):
+    sim.server.next_number = 8
+    fail_on(sim, "node02")
+    (watcher := watch(sim)).poll()
+    work_on(sim, "node01")
+    watcher.until(lambda: watcher.changes)
+    assert sim.nodes()["node02"].note.endswith(": 8 9 10 11")
+
+
 def test_no_job_is_set_free_while_a_node_would_eat_it(lab, watch, missing_file):
     job = stage_in(lab, "alice", missing_file)
     watcher = watch(lab, {"stage-in-failed": 'after = "5s"\nretry_after = "2m"'}, allow=REPAIRS)

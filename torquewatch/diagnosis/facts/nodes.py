@@ -1,5 +1,6 @@
 """Facts about a node."""
 
+from torquewatch.cluster.ids import id_order
 from torquewatch.cluster.job import SIGNATURE
 from torquewatch.cluster.node import Node
 from torquewatch.diagnosis.facts.registry import fact, field
@@ -98,7 +99,8 @@ def quick_failures(view: ClusterView, node: Node) -> int:
 @fact("node", "list")
 def failed_jobs(view: ClusterView, node: Node) -> tuple[str, ...]:
     """The jobs in `quick_failures`."""
-    return tuple({start.job: 0 for start in view.failed_starts.get(node.name, ()) if start.job})
+    failed = {start.job for start in view.failed_starts.get(node.name, ()) if start.job}
+    return tuple(sorted(failed, key=id_order))
 
 
 @fact("node", "number")
