@@ -13,7 +13,7 @@ NOTIFY = "/usr/bin/true"
 class Post:
     def __init__(self, watcher):
         self.watcher, self.mails, self.notified = watcher, [], []
-        self.status, self.cut, self.tries = 0, "", 0
+        self.status, self.cut, self.tries, self.stderr = 0, "", 0, b""
         self.notices = None
         self.restart()
 
@@ -30,12 +30,12 @@ class Post:
 
     def run(self, argv, timeout, stdin=b""):
         self.tries += 1
-        if self.status in (0, 75) and argv[0].endswith("sendmail"):
+        if self.status in (0, 75) and not self.stderr and argv[0].endswith("sendmail"):
             assert argv[1:-1] == ["-i", "--"]
             self.mails.append((argv[-1], message_from_bytes(stdin, policy=policy.default)))
         elif not self.status:
             self.notified.append(json.loads(stdin))
-        return Result(argv, self.status, cut=self.cut)
+        return Result(argv, self.status, stderr=self.stderr, cut=self.cut)
 
     def polls(self, count, every=60):
         for _ in range(count):

@@ -151,6 +151,8 @@ class Counts:
             elif truth.persons_holds(job, now) or truth.holds("batch hold", job, now):
                 continue
             elif truth.holds("too large", job, now):
+                if any(truth.silent(node, now) for node in NODES):
+                    continue  # after a restart, nobody knows how much memory that node has
                 if not record.comment.startswith(_SIGNATURE):
                     yield job, "a request that never fits", 0
                 # After a restart no node's size is known, which can end a warning.

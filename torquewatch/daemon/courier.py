@@ -68,7 +68,7 @@ class Courier:
             if self._stopping or topic in held_up or (retry and self._clock.monotonic() < retry.at):
                 held_up.add(topic)
             elif _is_settled(message, result := self._hand_over(message)):
-                # Postfix also exits 75 when it has queued nothing, so only 0 counts as a warning.
+                # A deletion rests on the warning, so a mail that may be queued is not enough.
                 self._notices.remove(key, message.warns_of if result.ok else ())
             else:
                 held_up.add(topic)
@@ -114,6 +114,8 @@ def _is_settled(message: Message, result: Result) -> bool:
     """sendmail's "temporary failure" means that it has queued the mail, and will try by itself."""
     if message.channel == "notify":
         return result.ok
+    if result.status == os.EX_TEMPFAIL and b"fatal:" in result.stderr:
+        return False  # Postfix's way to say that it has queued nothing
     if result.status == os.EX_NOUSER:
         log.error(
             "mail to %s is given up, as there is no such user: %s", message.to, result.problem
