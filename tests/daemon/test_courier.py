@@ -39,6 +39,15 @@ def test_what_sendmails_exit_status_means(sim, watch, status, tries, mails):
     assert (post.tries, len(post.mails)) == (tries, mails)
 
 
+def test_a_mail_that_postfix_could_not_queue_is_tried_again(sim, watch):
+    post = Post(watch(sim, mail={"administrator": "root"}))
+    post.status, post.stderr = 75, b"sendmail: fatal: open /etc/postfix/main.cf: Permission denied"
+    post.polls(1)
+    post.status, post.stderr = 0, b""
+    post.polls(1)
+    assert (post.tries, len(post.mails)) == (2, 1)
+
+
 def test_the_outbox_is_bounded(sim, watch, monkeypatch, caplog):
     monkeypatch.setattr(notices, "MOST_WAITING", 3)
     post = Post(watch(sim, notify=NOTIFY, rules=QUICK))

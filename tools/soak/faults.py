@@ -172,6 +172,8 @@ def black_hole(day, node):
 
 def _reboot(day, node):
     day.people.note("fault", node, "pbs_mom has crashed")
+    # It would crash again on the jobs that it finds.
+    day.site.shell(node, f"rm -rf {day.site.home_inside}/mom_priv/jobs/*")
     day.site.crash(node)
     day.truth.begin("off", node, day.site.now() - MINUTE)
     yield 5
