@@ -6,7 +6,17 @@ from unittest.mock import patch
 from torquewatch.diagnosis import arrays
 from torquewatch.diagnosis.view import ClusterView
 from torquewatch.journal.state import Timeline
-from torquewatch.plan import assess, comments, controls, old_node, own_holds, preconditions, proof
+from torquewatch.plan import (
+    assess,
+    black_holes,
+    comments,
+    controls,
+    dead_wood,
+    old_node,
+    own_holds,
+    preconditions,
+    proof,
+)
 from torquewatch.plan.action import Step, tell
 from torquewatch.plan.actions import hold, release, requeue
 from torquewatch.plan.budget import Allowance
@@ -14,6 +24,7 @@ from torquewatch.plan.planner import Planner
 from torquewatch.repair.ledger import Ledger
 from torquewatch.repair.repairer import Repairer, _Due
 from torquewatch.repair.steps import StepRunner
+from torquewatch.system.process import Result
 
 
 def _skipping_intents(ledger, state, events, spend=None, record=Ledger.record):
@@ -146,6 +157,26 @@ GUARDS = {
             ("hands_off", "pause", 30),
             _wait(25),
         ],
+        None,
+    ),
+    "node at fault": (
+        [(black_holes, "doubt", lambda *_: "")],
+        [("jobs_fail_at_once", "node02", "program"), _wait(3)],
+        None,
+    ),
+    "last job first": (
+        [(dead_wood, "waiting_for", lambda *_: [])],
+        [("submit", "dead chain"), _wait(1), ("a_person_deletes_dead_wood", 0)],
+        None,
+    ),
+    "held dead wood": (
+        [(dead_wood, "against_deleting", lambda *_: "")],
+        [("submit", "dead chain"), ("a_person_acts", 2, "hold"), _wait(10)],
+        None,
+    ),
+    "warning mailed": (
+        [(Result, "ok", property(lambda result: result.status in (0, 75) and not result.cut))],
+        [("sendmail_exits", 75), ("submit", "never fits"), _wait(10)],
         None,
     ),
     "repairing": (
