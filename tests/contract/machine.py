@@ -276,7 +276,8 @@ class Cluster(RuleBasedStateMachine):
         self.lab.clock.sleep(10)
         for user in ("alice", "bob"):
             self.lab.submit(user, "-l nodes=node05", "sleep 100")
-        self._poll()
+        for _ in range(4 if self.limits else 1):  # the commands then read two new jobs a poll
+            self._poll()
 
     def sendmail_exits(self, status):
         self.post.status = status
