@@ -151,7 +151,7 @@ def test_a_stuck_job_that_the_options_leave_out_is_not_called_well(live, armed):
 
 def test_a_mistyped_node_is_no_success(live, armed):
     result = run(armed, "repair", "--node", "node99", "--yes")
-    assert (result.exit_code, "no such node" in result.stderr) == (3, True)
+    assert (result.exit_code, "no such node" in result.stdout) == (3, True)
 
 
 def test_a_silent_scheduler_is_no_success(live, armed):

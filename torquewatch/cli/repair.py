@@ -66,9 +66,6 @@ def repair(
         shown = watchdog.prepare(jobs)
     if shown.snapshot.unreadable:
         raise ReadError("; ".join(shown.unknown))
-    scope = narrow(shown, selection, site.rules)[1]
-    if scope.doubts:
-        raise ReadError(f"{'; '.join(scope.doubts)}. Nothing was changed")
     decisions = _selected(shown.stuck, jobs, selection)
     offers, left = make_offers(site.config, shown, decisions, may_ask=not yes)
     if left:
@@ -89,8 +86,9 @@ def repair(
     common.print_lines(
         [*(short_lines if in_full else _in_brief)(events)] or ["Nothing was changed."]
     )
+    scope = narrow(shown, selection, site.rules)[1]
     partly_blind = shown.missed_jobs or shown.snapshot.failed or scope.unchecked
-    for line in shown.unknown if partly_blind else ():
+    for line in (*shown.unknown, *scope.doubts) if partly_blind else ():
         click.echo(f"Not known: {printable(line)}")
     mended = {event.subject for event in events if _worked(event)}
     unmended = any(decision.finding.subject not in mended for decision in decisions)
