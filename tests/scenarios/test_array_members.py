@@ -111,27 +111,27 @@ def test_a_limit_set_under_our_hold_does_not_hang_the_server(lab, shipped, missi
     assert lab.run("root", "qstat", "-B").ok
 
 
-def test_the_owner_can_release_a_member_that_was_handed_over(lab, shipped, missing_file):
+def handed_over_before_a_restart(lab, shipped, missing_file):
     _, member = submit_array(lab, f"-t 1-2 {stage_in_option(missing_file)}")
     retried(lab, member(1))
     watcher = shipped(lab, {"stage-in-failed": "attempts = 1"})
     watcher.until(lambda: watcher.happened("handed-over", member(1)))
     lab.stop_server()
     lab.start_server()
-    follow(lab, "alice", lab.job(member(1)).comment, "qalter -h n")
-    assert lab.job(member(1)).state != "H"
+    return member(1), watcher
+
+
+def test_the_owner_can_release_a_member_that_was_handed_over(lab, shipped, missing_file):
+    member, _ = handed_over_before_a_restart(lab, shipped, missing_file)
+    follow(lab, "alice", lab.job(member).comment, "qalter -h n")
+    assert lab.job(member).state != "H"
 
 
 def test_a_further_hold_does_not_pass_for_the_owners_release(lab, shipped, missing_file):
-    _, member = submit_array(lab, f"-t 1-2 {stage_in_option(missing_file)}")
-    retried(lab, member(1))
-    watcher = shipped(lab, {"stage-in-failed": "attempts = 1"})
-    watcher.until(lambda: watcher.happened("handed-over", member(1)))
-    lab.stop_server()
-    lab.start_server()
-    lab.must("root", f"qhold -h o {member(1)}")
+    member, watcher = handed_over_before_a_restart(lab, shipped, missing_file)
+    lab.must("root", f"qhold -h o {member}")
     watcher.watch(180)
-    assert watcher.decision(member(1)).reason.startswith("handed over to alice")
+    assert watcher.decision(member).reason.startswith("handed over to alice")
 
 
 @pytest.mark.parametrize("limit", LIMITS)
