@@ -8,6 +8,7 @@ from tests.daemon.post import Post
 from tests.lab.real import RealLab
 from tests.lab.watcher import Watcher
 from torquewatch.plan.offers import make_offers
+from torquewatch.system.process import Result
 
 DAY = 86400
 WARNS = {"dependency-never-met": 'delete_after = "2d"', "never-fits": 'delete_after = "2d"'}
@@ -56,6 +57,31 @@ def test_a_chain_goes_from_its_last_job_to_its_first(lab, watch, kind):
     assert watcher.changes == [["qdel", job] for job in reversed(chain)]
     lab.clock.sleep(60)
     assert all(is_deleted_unrun(lab, job) for job in chain)
+
+
+def behind_a_job_that_never_fits(lab):
+    first = lab.submit("alice", "-a 203701010000")
+    lab.must("root", f"qalter -l nodes=1:ppn=64 -a 202001010000 {first}")
+    last = lab.submit("alice", f"-W depend=afterany:{first}")
+    lab.clock.sleep(320)
+    return first, last
+
+
+def test_a_chain_that_begins_with_a_job_that_never_fits(lab, watch):
+    first, last = behind_a_job_that_never_fits(lab)
+    watcher = watch(lab, allow=["delete"])
+    say_yes(watcher)
+    assert watcher.changes == [["qdel", last], ["qdel", first]]
+    assert is_deleted_unrun(lab, last)
+
+
+def test_such_a_chain_is_not_cleared_while_the_nodes_cannot_be_read(sim, watch):
+    _, last = behind_a_job_that_never_fits(sim)
+    (watcher := watch(sim, allow=[])).poll()
+    watcher.intercept = lambda argv, run: Result(argv, 1) if argv[0] == "pbsnodes" else run()
+    watcher.watch(120)
+    assert watcher.happened("found", last)
+    assert not watcher.happened("cleared", last)
 
 
 @pytest.mark.parametrize("joined_by", ["afterok:{}:{}", "afterany:{}:{}", "afterok:{},afterany:{}"])

@@ -52,7 +52,8 @@ class Repairer:
         self._shown = shown
         self._steps = StepRunner(site.config, cluster, commands, ledger)
         self._failed_looks = 0  # in a row
-        self._sources: dict[tuple[str, str], set[str]] = defaultdict(set)  # by rule and action
+        # By rule, action, and whether the whole queue is read.
+        self._sources: dict[tuple[str, str, bool], set[str]] = defaultdict(set)
 
     @property
     def server_lost(self) -> bool:
@@ -121,9 +122,9 @@ class Repairer:
         """Reads again each source that the rule or the action turns out to touch."""
         ledger, site, job = self._ledger, self._site, finding.job
         focus = Focus(finding.rule.name, finding.subject, self._shown.extent, vouched)
-        sources = self._sources[focus.rule, action]
-        if ACTIONS[action].needs_whole_queue(finding.record):
-            sources = {"listing"}
+        whole_queue = ACTIONS[action].needs_whole_queue(finding.record)
+        sources = self._sources[focus.rule, action, whole_queue]
+        sources |= {"listing"} if whole_queue else set()
         while True:
             base = self._shown.snapshot.outdated()
             snapshot = self._cluster.look(base, job.id if job else None, sorted(sources))

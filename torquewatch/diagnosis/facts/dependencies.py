@@ -1,7 +1,6 @@
 """Facts about what a job waits for."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 
 from torquewatch.cluster.ids import is_parent, short_id
 from torquewatch.cluster.job import DEPENDENCY_HOLD, Dependency, Job
@@ -37,15 +36,28 @@ def _perhaps_at_fault(view: ClusterView) -> Iterator[Job]:
             yield from waiting.values()
 
 
+def _awaited_and_too_large(view: ClusterView) -> list[Job]:
+    jobs, waiting_for = view.snapshot.jobs, view.snapshot.jobs.by(waits_for)
+    try:
+        unfit = requests.perhaps_not_fitting(view, "Q") if waiting_for else ()
+        awaited = (job for job in unfit if job.state == "Q" and short_id(job.id) in waiting_for)
+        return [job for job in awaited if requests.fits(view, job) == "never"]
+    except UnreadError as unread:
+        # Saved output often lacks the nodes, and still shows the other chains.
+        is_live = unread.source in view.read.failed or view.read.is_outdated(unread.source)
+        if is_live and any(
+            job and job.state == "Q" for job in map(jobs.with_short_id, waiting_for)
+        ):
+            raise
+        return []
+
+
 def _doomed(view: ClusterView, _: str) -> dict[str, tuple[str, str]]:
     """By id: why each job's dependency cannot be met, and the job at which that trouble begins."""
     jobs, waiting_for = view.snapshot.jobs, view.snapshot.jobs.by(waits_for)
     doomed = {j.id: (why, j.id) for j in _perhaps_at_fault(view) if (why := _own_fault(view, j))}
     roots = {job_id: job_id for job_id in doomed}
-    with suppress(UnreadError):  # without the nodes, only a part of the chains is known
-        unfit = requests.perhaps_not_fitting(view, "Q") if waiting_for else ()
-        awaited = (job for job in unfit if job.state == "Q" and short_id(job.id) in waiting_for)
-        roots |= {job.id: job.id for job in awaited if requests.fits(view, job) == "never"}
+    roots |= {job.id: job.id for job in _awaited_and_too_large(view)}
     while roots:
         target, root = roots.popitem()
         for job in waiting_for.get(short_id(target), {}).values():
