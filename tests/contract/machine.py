@@ -445,6 +445,8 @@ class Cluster(RuleBasedStateMachine):
             if not left():
                 return
             self.watcher.restart_stopped_rules()
+            for node in self.server.nodes.values():  # a drain can come after its node was mended
+                node.offline &= node.eats_jobs
         raise AssertionError(f"not settled: {left()}")
 
     def teardown(self):

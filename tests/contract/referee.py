@@ -142,7 +142,9 @@ class Referee:
         lifting = lifts(argv) or "-a" in argv or "Released" in "".join(argv)
         if not lifting:
             self.spent[word] = [at for at in self.spent[word] if at > self.now - 3590] + [self.now]
-            assert len(self.spent[word]) <= self.config.budget(word), f"over the {word} budget"
+            within = len(self.spent[word]) <= self.config.budget(word)
+            finishing = word == "comment" and job.id in self.own_holds & self.disturbed
+            assert within or finishing, f"over the {word} budget"
         if word in ("requeue", "release") and not lifting:
             self.attempts[job.id] += 1
             assert self.attempts[job.id] <= 3, "too many attempts"

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.contract.stages import first, on_dead_node
+from tests.contract.stages import black_hole, first, on_dead_node
 from tests.helpers import failed_stage_in
 from tests.lab.simulated import SimulatedLab
 
@@ -113,6 +113,15 @@ def test_a_step_back_to_an_earlier_day_hides_no_administrators_hold(sim, watch):
     watcher.watch(3600)
     assert sim.job(job).holds == "o"
     assert "the clock has stepped back" in watcher.decision(job).reason
+
+
+def test_failures_from_before_the_clock_stepped_back_still_grow_old(sim, watch):
+    node = black_hole(sim)
+    sim.clock.sleep(20)
+    sim.server.wall_offset -= 86400
+    watcher = watch(sim, allow=[])
+    watcher.until(lambda: watcher.decision(node))
+    watcher.until(lambda: not watcher.decision(node), limit=2 * 3600)
 
 
 def test_a_qdel_from_before_the_clock_stepped_back_still_stops_a_requeue(sim, watch):

@@ -88,9 +88,11 @@ def _silences(view: ClusterView) -> Fields:
     """A new report, or a server restart that forgot the last one, starts the count again."""
     snapshot, before = view.snapshot, view.observed
     reports = {name: snapshot.nodes[name].rectime or 0 for name in snapshot.silent_nodes}
+    # In an outage a node may have reported, and a restart may then have forgotten that too.
+    was_blind = bool(before.failing_at.keys() & {"jobs", "nodes"})
     since = {
         name: before.silent_since.get(name, view.steady)
-        if before.silent_report.get(name) == rectime
+        if before.silent_report.get(name) == rectime and (rectime or not was_blind)
         else view.steady
         for name, rectime in reports.items()
     }
@@ -150,7 +152,8 @@ def _starts(view: ClusterView) -> Fields:
         return max(known, steady(min(view.now, max(times)))) if times else known
 
     failed, worked_at = dict(before.failed_starts), defaultdict[str, float](float)
-    for job, at in (pair for pair in started if pair[1] > window):
+    # After the clock has stepped back, a start can lie in the future, and would never grow old.
+    for job, at in ((job, min(at, view.now)) for job, at in started if at > window):
         if _failed_at_once(job):
             start = Start(
                 job.nodes[0], job.owner, steady(at), job.id, job.name, job.failed_before_script
