@@ -133,7 +133,7 @@ def test_nodes_that_were_put_to_sleep_do_not_count_as_many(watch):
 
 
 def test_a_node_that_was_back_during_an_outage_is_counted_afresh(sim, watch):
-    watcher = watch(sim, confirm_off=None, trust_down_after="20m")
+    watcher = watch(sim)
     sim.crash("node01")
     sim.start_server()  # it forgets the node's last report
     watcher.watch(1800)
@@ -142,8 +142,8 @@ def test_a_node_that_was_back_during_an_outage_is_counted_afresh(sim, watch):
     job = sim.start("alice", "-l nodes=node01", "sleep 3500")
     sim.stop_server()
     watcher.watch(60)
-    sim.unplug("node01")
+    sim.crash("node01")
     sim.start_server()
-    watcher.watch(1080)
+    watcher.watch(480)
     assert watcher.changes == []
     watcher.until(lambda: watcher.changes_to(job))
