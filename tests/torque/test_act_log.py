@@ -103,3 +103,11 @@ def test_a_jobs_name_is_no_line_of_its_own(tmp_path):
     forged = line(f"Job Queued at request of eve@head, job name = {DELETED.strip()}", job="8.head")
     (tmp_path / "20270102").write_bytes(forged.encode() + b"\xe9\x00\n" + HELD.encode())
     assert kinds(ActLog(tmp_path).read(NOON, NOON)) == ["hold"]
+
+
+def test_a_later_days_file_gives_only_its_deletes_until_that_day_comes(tmp_path):
+    log = ActLog(tmp_path)
+    (tmp_path / "20270101").touch()
+    (tmp_path / "20270102").write_text(HELD + DELETED)
+    assert kinds(log.read(NOON - DAY, NOON - DAY)) == ["delete"]
+    assert "hold" in kinds(log.read(NOON - DAY, NOON))

@@ -39,7 +39,7 @@ class ActLog:
         self._folder = folder
         self._bytes_left = 0
         self._first_day = self._last_day = date.max
-        self._offsets: dict[tuple[date, int], int] = {}
+        self._offsets: dict[tuple[date, int, bool], int] = {}
         self._emptied: set[date] = set()
         self._acts: dict[str, list[Act]] = defaultdict(list)
 
@@ -62,7 +62,7 @@ class ActLog:
             may_be_missing = day == today and now - _midnight(day) < _NEW_FILE_WITHIN
             if gap := self._read_day(day, names, may_be_missing):
                 whole_since, fault = _midnight(day + timedelta(1)), gap
-        # After the clock has stepped back, what people did before that lies in later days' files.
+        # After the clock has stepped back, a qdel from before that lies in a later day's file.
         stems = {name.partition(".")[0] for name in names}
         later = (today + timedelta(ahead + 1) for ahead in range(MOST_DAYS))
         for day in [day for day in later if f"{day:%Y%m%d}" in stems]:
@@ -92,7 +92,8 @@ class ActLog:
 
     def _read_on(self, day: date, file: BinaryIO) -> None:
         status = os.fstat(file.fileno())
-        key = day, status.st_ino
+        is_ahead = day > self._last_day
+        key = day, status.st_ino, is_ahead  # it is read again, whole, when its day comes
         if status.st_size < self._offsets.setdefault(key, 0):
             self._emptied.add(day)
             self._offsets[key] = 0
@@ -105,10 +106,12 @@ class ActLog:
                 return
             self._offsets[key] += whole
             self._bytes_left -= whole
-            self._note(chunk[:whole].decode(errors="replace"))
+            self._note(chunk[:whole].decode(errors="replace"), only_deletes=is_ahead)
 
-    def _note(self, text: str) -> None:
+    def _note(self, text: str, only_deletes: bool) -> None:
         for short, act in acts_in(text):
+            if only_deletes and act.kind != "delete":
+                continue  # an earlier hold of ours would seem to follow the present one
             # A scheduler changes every job that it starts. Only changes under a hold matter.
             if act.kind != "change" or short in self._acts or is_parent(short):
                 self._acts[short].append(act)
