@@ -147,3 +147,14 @@ def test_a_node_that_was_back_during_an_outage_is_counted_afresh(sim, watch):
     watcher.watch(480)
     assert watcher.changes == []
     watcher.until(lambda: watcher.changes_to(job))
+
+
+@pytest.mark.parametrize(("after", "told"), [(0, True), (600, False)])
+def test_a_job_that_vanishes_just_after_its_requeue_is_told(sim, watch, after, told):
+    job, watcher = on_dead_node(sim, ""), watch(sim)
+    watcher.until(lambda: watcher.changes, limit=900)
+    watcher.watch(after)
+    sim.server.remove(sim.server.jobs[job])
+    watcher.watch(60)
+    owners = [event.detail["owners"][0]["owner"] for event in watcher.happened("failed", job)]
+    assert owners == ["alice"] * told

@@ -118,9 +118,12 @@ class Counts:
         """After a kill the daemon waits for a late effect of its command, and then backs off."""
         return _AFTER_A_KILL * self.judge.kills[job]
 
+    def _is_dangerous_to_free(self, now):
+        return any(self.truth.holds("eats jobs", node, now) for node in NODES)
+
     def _own_holds(self, now, live):
         for job, (set_at, due) in list(self.judge.holds.items()):
-            if self.judge.waits_for_its_node(job, now):
+            if self.judge.waits_for_its_node(job, now) or self._is_dangerous_to_free(now):
                 self.judge.holds[job] = set_at, (due := max(due, now))
             if now < self._in_sight_since(due) + GRACE + self._excuse(job):
                 continue
@@ -167,6 +170,8 @@ class Counts:
             elif truth.awaited(job, now):
                 continue
             elif scheduled.get(job) == "BatchHold":
+                if self._is_dangerous_to_free(now):
+                    continue
                 back_off = 30 * MINUTE if self.judge.times(job, "release") else 0
                 yield job, "a batch hold whose cause is gone", 5 * MINUTE + back_off
             elif record.state in "QH" and "o" not in record.holds:
