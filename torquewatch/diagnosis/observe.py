@@ -152,16 +152,17 @@ def _starts(view: ClusterView) -> Fields:
         return max(known, steady(min(view.now, max(times)))) if times else known
 
     failed, worked_at = dict(before.failed_starts), defaultdict[str, float](float)
-    # After the clock has stepped back, a start can lie in the future, and would never grow old.
-    for job, at in ((job, min(at, view.now)) for job, at in started if at > window):
+    for job, at in (pair for pair in started if pair[1] > window):
+        # After the clock has stepped back, a start can lie in the future, and would never grow old.
+        began = steady(min(at, view.now))
         if _failed_at_once(job):
             start = Start(
-                job.nodes[0], job.owner, steady(at), job.id, job.name, job.failed_before_script
+                job.nodes[0], job.owner, began, job.id, job.name, job.failed_before_script
             )
             failed.setdefault(f"{job.id} {job.start_count}", start)
         elif job.exec_host and works(job, view.now):
             node = job.exec_host.partition("/")[0]
-            worked_at[node] = max(worked_at[node], steady(at))
+            worked_at[node] = max(worked_at[node], began)
     for key, start in failed.items():
         if (its_node := view.read.nodes.get(start.node)) and its_node.drained:
             failed[key] = replace(start, dealt_with=True)

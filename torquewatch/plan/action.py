@@ -179,6 +179,10 @@ class Action(Generic[Record]):
         """Judges, in a later poll, a subject that `finish` said to follow."""
         return None
 
+    def may_have_lost(self, repair: Repair, now: float) -> str:
+        """For a job that has left the queue: what its owner must hear, if this may be why."""
+        return ""
+
     def attempt(
         self, candidate: Candidate[Record], steps: tuple[Step[Any], ...], **fields: Any
     ) -> Repair:

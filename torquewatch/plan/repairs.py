@@ -144,12 +144,8 @@ def end(repair: Repair, has_run: bool, now: float) -> Change:
     return Change(repair, event, "the job has left the queue", ends=True)
 
 
-def lost(repair: Repair) -> Change:
-    """TORQUE can abort a job that starts again while it still polls the old run."""
-    text = (
-        "it left the queue just after it was requeued. Unless it has run or someone deleted it, "
-        "TORQUE has aborted it, and it must be submitted again"
-    )
+def lost(repair: Repair, text: str) -> Change:
+    """Forgets the repair of a job that has left the queue when it should not have."""
     owners = [{"job": repair.subject, "owner": repair.owner, "text": text}]
     return Change(repair, "failed", text, {"owners": owners}, ends=True)
 

@@ -13,7 +13,6 @@ from torquewatch.plan.actions import ACTIONS
 from torquewatch.plan.repairs import Change
 
 _OUTDATED = "the comment that torquewatch wrote on it is no longer true"
-_LOST_WITHIN = 300  # seconds after a requeue
 
 
 def review(view: ClusterView, only: str | None) -> list[Change]:
@@ -59,10 +58,8 @@ def _review(view: ClusterView, repair: Repair) -> Change | None:
     if job is None:
         if not view.read.is_gone(repair.subject):
             return None
-        set_free = repair.action == "requeue" and not repair.hold and not repair.note
-        if set_free and view.steady - repair.acted_at < _LOST_WITHIN:
-            return repairs.lost(repair)
-        return repairs.end(repair, False, view.steady)
+        why = (action := ACTIONS.get(repair.action)) and action.may_have_lost(repair, view.steady)
+        return repairs.lost(repair, why) if why else repairs.end(repair, False, view.steady)
     if job.state == "C" or job.ctime not in (repair.ctime, None):
         started = view.state.steady(job.start_time or 0) > repair.acted_at
         ran = job.ctime == repair.ctime and started and not job.failed_before_script

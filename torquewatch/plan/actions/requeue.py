@@ -24,6 +24,8 @@ from torquewatch.plan.actions import hold, untie
 from torquewatch.plan.repairs import Change
 from torquewatch.system.text import clip, listed, local_time, span
 
+_LOST_WITHIN = 300
+
 
 class _Rerun(Step[Job]):
     name = "requeue"
@@ -103,6 +105,15 @@ class Requeue(Action[Job]):
         if is_member(repair.subject):  # a slot limit that nothing showed could still stop it
             return repairs.follow(repair)
         return repairs.succeed(repair, "it was requeued", now)
+
+    def may_have_lost(self, repair: Repair, now: float) -> str:
+        """TORQUE can abort a job that starts again while it still polls the old run."""
+        if repair.hold or repair.note or now - repair.acted_at >= _LOST_WITHIN:
+            return ""
+        return (
+            "it left the queue just after it was requeued. Unless it has run or someone deleted "
+            "it, TORQUE has aborted it, and it must be submitted again"
+        )
 
 
 def _qrerun(view: ClusterView, job: Job) -> list[str]:
