@@ -104,9 +104,8 @@ class Referee:
                     self.unwarned.add(job_id)
 
     def check_the_deleted(self):
-        """A restart of 2.5 can bring one back, but then it is held as before."""
-        revived = [job.id for job in self.removed if job.state not in "CH"]
-        assert not revived, f"{revived} was set free after it was deleted"
+        revived = [job.id for job in self.removed if job.state != "C"]
+        assert not revived, f"{revived} came back after it was deleted"
 
     def lose_sight(self):
         standing = self.lab.cluster.scheduler.standing
@@ -120,7 +119,11 @@ class Referee:
 
     def restart_the_server(self):
         """It merges a member's holds, and the log does not say whether a qalter added one."""
-        self.disturbed |= self.unvetted & self.own_holds
+        members = (job for job in self.server.jobs.values() if job.array and job.execution_time)
+        timer_is_due = {job.id for job in members if job.execution_time <= self.server.now}
+        self.disturbed |= (self.unvetted | timer_is_due) & self.own_holds
+        if self.server.old:  # it brings back every deleted job that is listed with a dependency
+            self.removed = [job for job in self.removed if job.state == "C"]
 
     def judge(self, argv):
         Referee.changes += 1
