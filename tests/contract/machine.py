@@ -375,7 +375,9 @@ class Cluster(RuleBasedStateMachine):
             standing.batch, standing.deferred_until = False, None
             referee.peoples_batch_holds.discard(job.id)
         elif what == "delete":
+            referee.check_the_deleted()
             run("root", "qdel", job.id)
+            referee.forget_the_revived()
             members = self.server.members(job) if "[]" in job.id else []
             referee.deleted.update([job.id, *(member.id for member in members)])
         elif what.startswith("depend") and len(self.server.jobs) < 2 * _MOST_JOBS:

@@ -107,6 +107,10 @@ class Referee:
         revived = [job.id for job in self.removed if job.state != "C"]
         assert not revived, f"{revived} came back after it was deleted"
 
+    def forget_the_revived(self):
+        """For when something other than torquewatch may have brought a deleted job back."""
+        self.removed = [job for job in self.removed if job.state == "C"]
+
     def lose_sight(self):
         standing = self.lab.cluster.scheduler.standing
         self.unwatched |= {job.id for job in self.server.jobs.values() if standing(job).defers}
@@ -123,7 +127,7 @@ class Referee:
         timer_is_due = {job.id for job in members if job.execution_time <= self.server.now}
         self.disturbed |= (self.unvetted | timer_is_due) & self.own_holds
         if self.server.old:  # it brings back every deleted job that is listed with a dependency
-            self.removed = [job for job in self.removed if job.state == "C"]
+            self.forget_the_revived()
 
     def judge(self, argv):
         Referee.changes += 1
