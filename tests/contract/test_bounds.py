@@ -1,5 +1,6 @@
 """What is allowed, budgets, and rules that stop."""
 
+from contextlib import suppress
 from itertools import count, pairwise
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.contract.stages import HOUR, batch_held
 from tests.helpers import failed_stage_in, orphan
 from tests.lab.simulated import SimulatedLab
-from tests.lab.watcher import is_change
+from tests.lab.watcher import Killed, is_change
 from torquewatch.system.process import Result
 
 
@@ -134,3 +135,25 @@ def test_a_lift_that_is_always_called_off_goes_to_a_person(sim, watch):
     watcher.watch(2400)
     assert watcher.decision(job).needs_a_person
     assert f"qrls -h o {job}" in watcher.decision(job).reason
+
+
+def test_crashes_before_a_comment_do_not_stop_its_rule(sim, watch):
+    sim.cluster.scheduler.paused = True
+    for _ in range(6):
+        sim.submit("alice", "-l nodes=48")
+    watcher = watch(sim)
+
+    def crash(argv, run):
+        if argv[0] == "qalter":
+            raise Killed
+        return run()
+
+    watcher.intercept = crash
+    for _ in range(60):
+        with suppress(Killed):
+            watcher.poll()
+        watcher.restart()
+        sim.clock.sleep(60)
+    state = watcher.watchdog.journal.load()
+    assert sum(bool(repair.failed_comments) for repair in state.repairs.values()) == 6
+    assert not any(rule.stopped for rule in state.rules.values())

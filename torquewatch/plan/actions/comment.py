@@ -55,7 +55,8 @@ class WriteCause(WriteComment):
         )
 
     def after_failure(self, outcome: Outcome) -> Change:
-        return comment_failed(outcome, counts=True)
+        """A crash says nothing against the rule."""
+        return comment_failed(outcome, counts=outcome.intent.ended_at is not None)
 
 
 class Comment(Action[Job]):
