@@ -3,8 +3,7 @@ from pathlib import Path
 import click
 
 from torquewatch.cli import common, controls, options
-from torquewatch.system.errors import ConfigError
-from torquewatch.system.text import unknown_name
+from torquewatch.cluster.selection import Selection
 
 
 @click.command()
@@ -15,7 +14,5 @@ def resume(config: Path | None, rule: str | None) -> None:
     if rule is None:
         controls.change(config, controls.end_pause)
         return
-    name, known = rule.lower(), common.open_site(config).rules
-    if name not in known:
-        raise ConfigError(unknown_name("rule", rule, known))
-    controls.change(config, lambda state: controls.restart_rule(state, name))
+    Selection(rules=[rule]).refuse_unknown_rules(common.open_site(config).rules)
+    controls.change(config, lambda state: controls.restart_rule(state, rule.lower()))

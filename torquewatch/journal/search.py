@@ -13,7 +13,7 @@ from torquewatch.cluster.node import is_same_node
 from torquewatch.cluster.selection import Selection
 from torquewatch.journal.about import Detail, pieced_together
 from torquewatch.journal.state import Event
-from torquewatch.journal.store import Journal, as_events
+from torquewatch.journal.store import Journal, array_keys, as_events
 
 T = TypeVar("T")
 
@@ -65,9 +65,8 @@ def _entries_of(database: sqlite3.Connection, keys: set[str]) -> list[int]:
 def _named(database: sqlite3.Connection, subject: str) -> set[str]:
     """The `lookup` keys of a job, of an array and its members, or of a node in each spelling."""
     if "[]" in subject:
-        number = subject.partition("[")[0]
         query = "SELECT DISTINCT lookup FROM events WHERE lookup >= ? AND lookup < ?"
-        return {key for (key,) in database.execute(query, [f"{number}[", f"{number}\\"])}
+        return {key for (key,) in database.execute(query, array_keys(subject))}
     if is_job_id(subject):
         return {short_id(subject)}
     return {key for key in _alike(database, subject) if is_same_node(subject, key)}

@@ -136,7 +136,15 @@ class Journal:
             database.executemany(
                 "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 (
-                    (e.at, e.kind, e.rule, e.subject, e.text, _json(e.detail), _lookup(e.subject))
+                    (
+                        e.at,
+                        e.kind,
+                        e.rule,
+                        e.subject,
+                        e.text,
+                        _json(e.detail),
+                        lookup_key(e.subject),
+                    )
                     for e in events
                 ),
             )
@@ -164,10 +172,9 @@ class Journal:
         """The newest `most`, oldest first. An array's parent stands for its members too."""
         where, values = "", []
         if subject is not None and "[]" in subject:
-            number = subject.partition("[")[0]
-            where, values = "WHERE lookup >= ? AND lookup < ?", [f"{number}[", f"{number}\\"]
+            where, values = "WHERE lookup >= ? AND lookup < ?", array_keys(subject)
         elif subject is not None:
-            where, values = "WHERE lookup = ?", [_lookup(subject)]
+            where, values = "WHERE lookup = ?", [lookup_key(subject)]
         query = f"SELECT at, kind, rule, subject, text, detail FROM events {where} ORDER BY id DESC"
         with self._transaction() as database:
             rows = database.execute(f"{query} LIMIT ?", [*values, most]).fetchall()
@@ -270,5 +277,11 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _lookup(subject: str) -> str:
+def lookup_key(subject: str) -> str:
     return short_id(subject) if is_job_id(subject) else subject
+
+
+def array_keys(parent: str) -> list[str]:
+    """The bounds of the keys of an array and its members; the upper one is excluded."""
+    number = parent.partition("[")[0]
+    return [f"{number}[", f"{number}\\"]

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from torquewatch.cluster.ids import is_job_id, short_id
 from torquewatch.journal.about import About, Detail, Evidence, Record, pieced_together
 from torquewatch.journal.search import batches, marks
+from torquewatch.journal.store import lookup_key
 
 # group_concat skips NULL, so each of the last five columns has only the rows of its kind.
 # A finding that ended while it "must last" longer was never due. A comment alone is no repair.
@@ -181,7 +181,7 @@ def _found_earlier(database: sqlite3.Connection, rule: str, subjects: set[str]) 
     )
     found: dict[str, tuple[Detail, float]] = {}
     records: dict[str, Record] = {}
-    for batch in batches([short_id(s) if is_job_id(s) else s for s in subjects]):
+    for batch in batches([*map(lookup_key, subjects)]):
         for kind, subject, at, text in database.execute(query.format(marks(batch)), [*batch, rule]):
             detail = msgspec.json.decode(text, type=Detail)
             if kind == "found":
