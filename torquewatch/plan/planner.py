@@ -231,7 +231,10 @@ class Planner:
 
     def _black_hole(self, action: Action[Any]) -> Objection | None:
         if action.frees_the_job and (nodes := self._view.once(black_holes.still_eating, "")):
-            return wait(f"it could start on {listed(nodes)}, where jobs fail at once; drain that")
+            return wait(
+                f"it could start on {listed(nodes)}, where jobs fail at once. The repair goes on "
+                "once you have taken each such node offline with pbsnodes -o"
+            )
         return None
 
     def _unread(self, unread: UnreadError) -> Objection:
